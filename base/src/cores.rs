@@ -1,0 +1,74 @@
+//! How much processor this process may use.
+
+use std::path::Path;
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+
+/// The numbers of the logical CPUs in this thread's affinity mask, ascending.
+pub fn allowed() -> Vec<usize> {
+    let Ok(mask) = sched_getaffinity(Pid::from_raw(0)) else {
+        // More CPUs than a `CpuSet` holds.
+        return (0..std::thread::available_parallelism().map_or(1, usize::from)).collect();
+    };
+    (0..CpuSet::count()).filter(|&cpu| mask.is_set(cpu) == Ok(true)).collect()
+}
+
+/// The tightest CPU quota of this process's control groups, in whole cores and at least one.
+pub fn quota() -> Option<usize> {
+    quota_under(Path::new("/sys/fs/cgroup"), &std::fs::read_to_string("/proc/self/cgroup").ok()?)
+}
+
+fn quota_under(root: &Path, memberships: &str) -> Option<usize> {
+    let read = |path: &Path, file: &str| std::fs::read_to_string(path.join(file)).ok();
+    // "max" and "-1", which mean no quota, fail to parse.
+    let cores = |quota: &str, period: &str| {
+        quota.trim().parse::<usize>().ok()?.checked_div(period.trim().parse().ok()?)
+    };
+    let limit = |controllers: &str, group: &Path| {
+        if controllers.is_empty() {
+            let both = read(&root.join(group), "cpu.max")?;
+            both.split_once(' ').and_then(|(quota, period)| cores(quota, period))
+        } else {
+            let folder = root.join("cpu").join(group);
+            cores(&read(&folder, "cpu.cfs_quota_us")?, &read(&folder, "cpu.cfs_period_us")?)
+        }
+    };
+    memberships
+        .lines()
+        .filter_map(|line| line.split_once(':')?.1.split_once(":/"))
+        .filter(|(controllers, _)| controllers.split(',').any(|name| matches!(name, "" | "cpu")))
+        .flat_map(|(controllers, group)| {
+            Path::new(group).ancestors().filter_map(move |group| limit(controllers, group))
+        })
+        .min()
+        .map(|cores| cores.max(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn quota_with(files: &[(&str, &str)], memberships: &str) -> Option<usize> {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = root.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        quota_under(root.path(), memberships)
+    }
+
+    #[test]
+    fn a_parent_group_limits_its_children() {
+        let files = [("job/cpu.max", "350000 100000\n"), ("job/step/cpu.max", "max 100000\n")];
+        assert_eq!(quota_with(&files, "0::/job/step\n"), Some(3));
+        assert_eq!(quota_with(&files, "0::/other\n"), None);
+    }
+
+    #[test]
+    fn version_one_groups_are_read_too() {
+        let files = [("cpu/cpu.cfs_quota_us", "50000\n"), ("cpu/cpu.cfs_period_us", "100000\n")];
+        assert_eq!(quota_with(&files, "4:memory:/x\n3:cpu,cpuacct:/docker/1\n"), Some(1));
+    }
+}

@@ -1,0 +1,35 @@
+//! What every other crate stands on: ids, errors, settings, slabs, deadlines, and the few
+//! operating-system habits that the whole library must share.
+
+pub mod barrier;
+pub mod cores;
+mod deadline;
+mod error;
+pub mod fd;
+mod ids;
+mod secret;
+pub mod settings;
+mod slab;
+
+pub use deadline::Deadline;
+pub use error::{Class, Error, OsContext, Result};
+pub use ids::{Process, Rank};
+pub use secret::{Secret, random_bytes};
+pub use settings::Settings;
+pub use slab::Slab;
+
+/// Keel's version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// This host's name, as messages and `MPI_Get_processor_name` give it. It is never resolved.
+pub fn hostname() -> String {
+    nix::unistd::gethostname()
+        .map_or_else(|_| "localhost".to_owned(), |name| name.to_string_lossy().into_owned())
+}
+
+/// Prints `keel: {message}` on standard error in one write, so that lines of different ranks do
+/// not mix. A closed standard error is ignored, where `eprintln!` would panic.
+pub fn say(message: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = std::io::stderr().write_all(format!("keel: {message}\n").as_bytes());
+}

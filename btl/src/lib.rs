@@ -1,0 +1,207 @@
+//! The contract of a transport: move bytes to a peer, reliably and in order.
+//!
+//! A transport knows nothing of tags or communicators. It carries *frames*, each a kind and some
+//! bytes that mean nothing to it, and optionally *direct transfers*, which go from one user
+//! buffer to another with no copy in between.
+//!
+//! - **Order.** What [`Transport::send`] and [`Transport::send_direct`] accept for one peer
+//!   arrives once, whole and in that order, unless the peer is reported [`Sink::lost`].
+//! - **Nothing blocks.** A post is done or is to be retried. What is queued inside is bounded.
+//! - **One caller.** The engine calls a transport from one thread at a time, but not always from
+//!   the same one. Work that must go on without the engine belongs in a [`Service`].
+//! - **No exit.** A transport prints nothing and never ends the process. Trouble with a peer
+//!   goes to the sink, once, and later posts to that peer are refused.
+//!
+//! Every transport passes the suite in `conformance`.
+
+mod loopback;
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use base::{Error, Process, Result, Secret, Settings};
+pub use loopback::Loopback;
+
+/// Frame kinds are below this. A transport may use the rest for itself.
+pub const KINDS: u8 = 128;
+
+/// The sizes that suit a transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The longest frame, at least 1 KiB. Longer messages are cut into pieces of this size, so it
+    /// is also the grain of a pipelined copy.
+    pub frame_bytes: usize,
+    /// The longest message worth sending before its receiver has asked for it.
+    pub eager_bytes: usize,
+    /// Whether [`Transport::send_direct`] may be called.
+    pub direct: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Post {
+    /// The transport has taken it.
+    Done,
+    /// There is no room now, or the peer is gone. Nothing was taken; poll and try again.
+    Retry,
+}
+
+/// What a sink wants after a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    /// Later frames from this peer are better left for the next poll. It is only advice.
+    Pause,
+}
+
+/// Contiguous bytes to be moved without a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Direct {
+    pub data: *const u8,
+    /// Any number above zero.
+    pub len: usize,
+    /// Names the transfer in the sender's [`Sink::sent`].
+    pub source: u32,
+    /// Names the transfer in the receiver's [`Sink::landing`] and [`Sink::landed`].
+    pub target: u32,
+}
+
+/// Where a transport reports what it finds while it is polled.
+///
+/// # Safety
+/// A pointer returned by `landing` is valid for writes of `len` bytes until the transport calls
+/// `landed` for that target or `lost` for that peer, or is dropped.
+pub unsafe trait Sink {
+    /// A whole frame. The bytes have no particular alignment.
+    fn frame(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Flow;
+
+    /// Where a direct transfer is to be written. `None` means that nobody asked for it, and the
+    /// transport then gives the peer up as lost.
+    fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8>;
+
+    /// The last byte of a direct transfer has been written.
+    fn landed(&mut self, from: Process, target: u32);
+
+    /// The data of a direct transfer is no longer needed.
+    fn sent(&mut self, to: Process, source: u32);
+
+    /// The peer cannot be reached any more, and did not say goodbye. The transport has let go of
+    /// the memory of every direct transfer to or from it.
+    fn lost(&mut self, peer: Process, cause: Error);
+}
+
+/// The data path.
+pub trait Transport {
+    /// The limits towards `peer`. They never change.
+    fn limits(&mut self, peer: Process) -> Limits;
+
+    /// Posts a frame of `len` bytes, from zero to [`Limits::frame_bytes`], which `fill` writes in
+    /// place. `fill` runs exactly when the result is [`Post::Done`].
+    ///
+    /// A transport may hold a frame back to gather it with the next, but no longer than until the
+    /// next [`poll`](Self::poll) or [`flush`](Self::flush).
+    fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post;
+
+    /// Posts a direct transfer.
+    ///
+    /// # Safety
+    /// After [`Post::Done`] the bytes stay valid and unchanged until [`Sink::sent`] or
+    /// [`Sink::lost`] reports them, or the transport is dropped.
+    unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
+        unreachable!("{transfer:?} to {to} over a transport whose limits forbid it")
+    }
+
+    /// Starts whatever was held back on its way. It costs one test when nothing was.
+    #[inline]
+    fn flush(&mut self) {}
+
+    /// Moves a bounded amount in both directions, and says whether anything moved.
+    fn poll(&mut self, sink: &mut impl Sink) -> bool;
+
+    /// Whether something that was accepted still needs polling to leave this process. It is asked
+    /// at the end of every MPI call, so it must be a load and no more.
+    #[inline]
+    fn has_unsent(&self) -> bool {
+        false
+    }
+}
+
+/// What a transport to other processes adds to the data path: choosing it, sleeping on it and
+/// closing it.
+pub trait Endpoint: Transport {
+    /// Says whether this transport reaches `peer`, and if so readies it for posts. The engine
+    /// calls it once, before the first post to that peer; frames may arrive from a peer earlier.
+    /// It makes no connection, and asks `cards` only if it must.
+    fn reach(&mut self, peer: Process, cards: &dyn Cards) -> Result<bool>;
+
+    /// Prepares for sleep. True promises that [`wake_fd`](Self::wake_fd) is readable whenever a
+    /// poll would move something or a refused post would now be taken, until the next `disarm`.
+    /// False means that the caller should poll instead. Arming twice is harmless.
+    fn arm(&mut self) -> bool;
+
+    /// Ends the promise of `arm`. The engine may post and poll before it disarms.
+    fn disarm(&mut self);
+
+    /// The same descriptor for the transport's whole life. It is only waited on, never read.
+    fn wake_fd(&self) -> BorrowedFd<'_>;
+
+    /// Begins to say goodbye. Nothing is posted afterwards; the engine polls and sleeps as usual
+    /// until [`is_closed`](Self::is_closed), or until its own deadline.
+    fn close(&mut self) {}
+
+    /// Whether dropping the transport now would lose nothing that it accepted.
+    fn is_closed(&self) -> bool {
+        true
+    }
+
+    /// Named totals, for `KEEL_VERBOSE`.
+    fn counters(&self) -> Vec<(&'static str, u64)>;
+}
+
+/// The part of a transport that runs on the service thread, without the engine.
+pub trait Service: Send {
+    /// Readable when `run` has work. The same descriptor for the service's whole life.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// Does a bounded amount of work without blocking, and returns how soon it must run again
+    /// even if `fd` stays quiet.
+    fn run(&mut self) -> Option<Duration>;
+}
+
+/// The addresses that the job's processes published for one transport. An address is called a
+/// card; it is opaque to everyone but that transport, and at most [`CARD_BYTES`] long.
+pub trait Cards {
+    /// `None` if `peer` does not have this transport. It may cost a round trip to the launcher.
+    fn card(&self, peer: Process) -> Result<Option<Vec<u8>>>;
+}
+
+pub const CARD_BYTES: usize = 200;
+
+/// What a transport is told about the job.
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
+    pub me: Process,
+    pub size: u32,
+    /// The processes that the launcher put on this host, ascending, `me` among them.
+    pub neighbours: &'a [Process],
+    pub secret: &'a Secret,
+    pub settings: &'a Settings,
+}
+
+/// A transport between its probe and the exchange of cards.
+pub trait Component: Sized {
+    type Endpoint: Endpoint + Send;
+
+    /// Takes what the transport needs of this machine, or says why it cannot be used.
+    fn probe(settings: &Settings) -> Result<Self>;
+
+    fn card(&self) -> Vec<u8>;
+
+    /// Called once every process has published its card. Any wait is under `KEEL_TIMEOUT`.
+    fn start(self, job: Job, cards: &dyn Cards) -> Result<Started<Self::Endpoint>>;
+}
+
+pub struct Started<E> {
+    pub endpoint: E,
+    pub service: Option<Box<dyn Service>>,
+}

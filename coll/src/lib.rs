@@ -1,0 +1,1 @@
+//! Collective algorithms, their selection and their executor.

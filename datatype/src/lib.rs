@@ -1,0 +1,1 @@
+//! Memory layouts, packing and reduction kernels.

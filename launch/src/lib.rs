@@ -1,0 +1,1 @@
+//! mpiexec, keel and the compiler wrappers.

@@ -1,0 +1,1 @@
+//! The table of MPI functions and what is generated from it.

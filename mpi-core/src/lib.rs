@@ -1,0 +1,1 @@
+//! Communicators, groups, requests, error handlers, start and end.

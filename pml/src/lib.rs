@@ -1,0 +1,1 @@
+//! Matching, eager and rendezvous protocols, flow control.
