@@ -193,7 +193,8 @@ pub trait Component: Sized {
     type Endpoint: Endpoint + Send;
 
     /// Takes what the transport needs of this machine, or says why it cannot be used.
-    fn probe(settings: &Settings) -> Result<Self>;
+    /// `one_host` says that the launcher put every process of the job on this host.
+    fn probe(settings: &Settings, one_host: bool) -> Result<Self>;
 
     fn card(&self) -> Vec<u8>;
 
