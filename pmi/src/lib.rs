@@ -1,1 +1,208 @@
-//! Bootstrap clients.
+//! How a process learns its place in the job, and trades addresses with the others.
+//!
+//! A constant table lists the clients, best first. Each has a probe that looks at the environment
+//! without side effects, and the first that accepts is connected. No step waits without a
+//! deadline, and each error names the step and the launcher.
+
+mod abort;
+mod link;
+mod mapping;
+mod pmi1;
+mod singleton;
+pub mod wire;
+
+use std::os::fd::BorrowedFd;
+
+use base::{Process, Result, Settings, error, fail};
+
+pub use abort::{Aborter, exit_status};
+use pmi1::Pmi1;
+use singleton::Singleton;
+
+/// The longest key. With its owner's number it fits the 63 bytes that every launcher keeps.
+pub const KEY_MAX_BYTES: usize = 48;
+/// The longest value. In hexadecimal it fits the 1024-byte request that Slurm takes.
+pub const VALUE_MAX_BYTES: usize = 450;
+
+/// Reads an environment variable.
+type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// What a probe found: all that its client needs to connect.
+#[derive(Debug)]
+enum Offer {
+    Pmi1(pmi1::Offer),
+    Singleton,
+}
+
+type Probe = fn(Env, &Settings) -> Result<Offer>;
+
+const PROBES: [(&str, Probe); 2] = [
+    (pmi1::NAME, |env, settings| pmi1::probe(env, settings).map(Offer::Pmi1)),
+    (singleton::NAME, |env, settings| singleton::probe(env, settings).map(|()| Offer::Singleton)),
+];
+
+#[derive(Debug)]
+enum Client {
+    Pmi1(Pmi1),
+    Singleton(Singleton),
+}
+
+/// This process's line to whatever started it.
+#[derive(Debug)]
+pub struct Bootstrap {
+    place: Place,
+    client: Client,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    me: Process,
+    size: u32,
+    appnum: Option<u32>,
+    universe_size: Option<u32>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+}
+
+/// Each client in order of preference: `Ok` for the one that [`Bootstrap::connect`] would use,
+/// and for the others the reason why not.
+pub fn survey() -> Vec<(&'static str, Result<()>)> {
+    let settings = Settings::from_env().unwrap_or_default();
+    let mut chosen = None;
+    let mut judge = |name, probe: Probe| match chosen {
+        Some(better) => Err(error!(Other, "{better} is preferred")),
+        None => probe(&variable, &settings).map(|_| chosen = Some(name)),
+    };
+    PROBES.iter().map(|&(name, probe)| (name, judge(name, probe))).collect()
+}
+
+fn choose(env: Env, settings: &Settings) -> Result<Offer> {
+    let mut refusals = Vec::new();
+    for (name, probe) in PROBES {
+        match probe(env, settings) {
+            Ok(offer) => return Ok(offer),
+            Err(refusal) => refusals.push(format!("{name}: {refusal}")),
+        }
+    }
+    fail!(Other, "cannot join a job; {}", refusals.join("; "))
+}
+
+impl Bootstrap {
+    /// Takes over the launcher's connection, so it succeeds once in a process.
+    pub fn connect(settings: &Settings) -> Result<Self> {
+        Self::accept(choose(&variable, settings)?, settings)
+    }
+
+    fn accept(offer: Offer, settings: &Settings) -> Result<Self> {
+        Ok(match offer {
+            Offer::Pmi1(offer) => {
+                let (client, place) = Pmi1::connect(offer, settings)?;
+                Self { place, client: Client::Pmi1(client) }
+            }
+            Offer::Singleton => {
+                Self { place: singleton::PLACE, client: Client::Singleton(Singleton::default()) }
+            }
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.client {
+            Client::Pmi1(_) => pmi1::NAME,
+            Client::Singleton(_) => singleton::NAME,
+        }
+    }
+
+    pub fn me(&self) -> Process {
+        self.place.me
+    }
+
+    pub fn size(&self) -> u32 {
+        self.place.size
+    }
+
+    /// Which of the programs in `mpiexec a : b` this is.
+    pub fn appnum(&self) -> Option<u32> {
+        self.place.appnum
+    }
+
+    pub fn universe_size(&self) -> Option<u32> {
+        self.place.universe_size
+    }
+
+    /// The processes on this host, ascending, this one included. Collective.
+    pub fn neighbours(&mut self) -> Result<Vec<Process>> {
+        match &mut self.client {
+            Client::Pmi1(client) => client.neighbours(self.place),
+            Client::Singleton(_) => Ok(vec![self.place.me]),
+        }
+    }
+
+    /// Publishes `value` under this process's `key`. Others see it after the next fence.
+    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        check_key(key)?;
+        if value.len() > VALUE_MAX_BYTES {
+            fail!(Intern, "{key} has {} bytes, and {VALUE_MAX_BYTES} is the most", value.len());
+        }
+        match &mut self.client {
+            Client::Pmi1(client) => client.put(self.place.me, key, value),
+            Client::Singleton(client) => {
+                client.put(key, value);
+                Ok(())
+            }
+        }
+    }
+
+    /// Waits for every process of the job, for at most `KEEL_START_TIMEOUT`.
+    pub fn fence(&mut self) -> Result<()> {
+        match &mut self.client {
+            Client::Pmi1(client) => client.fence(),
+            Client::Singleton(_) => Ok(()),
+        }
+    }
+
+    /// What `owner` put under `key` before the last fence.
+    pub fn get(&mut self, owner: Process, key: &str) -> Result<Option<Vec<u8>>> {
+        check_key(key)?;
+        match &mut self.client {
+            Client::Pmi1(client) => client.get(owner, key),
+            Client::Singleton(client) => Ok(client.get(owner, key)),
+        }
+    }
+
+    /// Tells the launcher that this process may now exit. The launcher may then hang up.
+    pub fn finalize(&mut self) -> Result<()> {
+        match &mut self.client {
+            Client::Pmi1(client) => client.finalize(),
+            Client::Singleton(_) => Ok(()),
+        }
+    }
+
+    /// Hangs up when the launcher dies. Replies make it readable too, so watch it for `POLLRDHUP`
+    /// alone, never read it, and stop watching before [`finalize`](Self::finalize).
+    pub fn hangup_fd(&self) -> Option<BorrowedFd<'_>> {
+        match &self.client {
+            Client::Pmi1(client) => Some(client.fd()),
+            Client::Singleton(_) => None,
+        }
+    }
+
+    pub fn aborter(&self) -> Aborter {
+        match &self.client {
+            Client::Pmi1(client) => client.aborter(),
+            Client::Singleton(_) => Aborter::default(),
+        }
+    }
+}
+
+fn check_key(key: &str) -> Result<()> {
+    let plain = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'=' | b';');
+    if key.len() > KEY_MAX_BYTES || !key.bytes().all(plain) {
+        fail!(Intern, "{key:?} is no key: give up to {KEY_MAX_BYTES} letters, digits and marks");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

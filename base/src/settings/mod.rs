@@ -70,6 +70,9 @@ settings! {
     /// How long the slowest rank may take to reach `MPI_Init`.
     start_timeout: Duration = "900", "KEEL_START_TIMEOUT";
 
+    /// Whether a process runs as a job of one rank, whatever launcher its environment speaks of.
+    singleton: bool = "0", "KEEL_SINGLETON";
+
     /// How much a rank buffers of messages that it has not yet asked to receive. It is shared
     /// evenly among the senders, each of which gets between 128K and 4M and then waits.
     buffer: Bytes = "64M", "KEEL_BUFFER";

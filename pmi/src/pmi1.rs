@@ -1,0 +1,187 @@
+//! The PMI-1 client, for Keel's `mpiexec`, every Hydra and `srun --mpi=pmi2`.
+//!
+//! One request is outstanding at a time: Intel's and Slurm's servers lose a second.
+
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::{Deadline, Error, OsContext, Process, Result, Settings, error, fail};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+
+use crate::abort::Aborter;
+use crate::link::Link;
+use crate::wire::{self, Line, excerpt};
+use crate::{Env, Place, mapping};
+
+pub const NAME: &str = "pmi1";
+
+/// What the launcher left in the environment.
+#[derive(Debug)]
+pub struct Offer {
+    fd: RawFd,
+    me: Process,
+    size: u32,
+}
+
+pub fn probe(env: Env, settings: &Settings) -> Result<Offer> {
+    if settings.singleton {
+        fail!(Other, "{} rules it out", settings.source("KEEL_SINGLETON"));
+    }
+    let number = |name| {
+        let text = env(name).ok_or_else(|| error!(Other, "{name} is not set"))?;
+        let number = text.parse::<i32>().ok().filter(|&number| number >= 0);
+        number.ok_or_else(|| error!(Other, "{name}={text} is not a whole number"))
+    };
+    let (fd, rank, size) = (number("PMI_FD")?, number("PMI_RANK")?, number("PMI_SIZE")?);
+    if rank >= size {
+        fail!(Other, "PMI_RANK={rank} is not below PMI_SIZE={size}");
+    }
+    if !is_inherited_socket(fd) {
+        fail!(Other, "PMI_FD={fd} is closed or in other use, as in a program that a rank runs");
+    }
+    Ok(Offer { fd, me: Process(rank as u32), size: size as u32 })
+}
+
+/// In a child that inherited only the variables, the number may have gone to something else.
+/// What came through `exec` has no `FD_CLOEXEC`, and what a client has taken over does.
+fn is_inherited_socket(fd: RawFd) -> bool {
+    // SAFETY: both calls only inspect `fd`, and fail if it is closed; zeros are a valid `stat`.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        libc::fcntl(fd, libc::F_GETFD) == 0
+            && libc::fstat(fd, &mut status) == 0
+            && status.st_mode & libc::S_IFMT == libc::S_IFSOCK
+    }
+}
+
+#[derive(Debug)]
+pub struct Pmi1 {
+    link: Arc<Link>,
+    launcher: String,
+    aborter: Aborter,
+    store: String,
+    timeout: Duration,
+    start_timeout: Duration,
+    /// After a failed step, a late reply would be taken for the next one's.
+    broken: Option<Error>,
+}
+
+impl Pmi1 {
+    pub fn connect(offer: Offer, settings: &Settings) -> Result<(Self, Place)> {
+        // SAFETY: the probe found it open and unclaimed, and the launcher left it for this client.
+        let socket = unsafe { OwnedFd::from_raw_fd(offer.fd) };
+        fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).cannot("take over PMI_FD")?;
+        let link = Arc::new(Link::new(socket));
+        let mut client = Self {
+            launcher: link.launcher(),
+            link,
+            aborter: Aborter::default(),
+            store: String::new(),
+            timeout: settings.timeout,
+            start_timeout: settings.start_timeout,
+            broken: None,
+        };
+        let shows_messages =
+            client.ask("init", "pmi_version=1 pmi_subversion=1", "response_to_init", |reply| {
+                reply.succeeded().then(|| reply.field(wire::SHOWS_MESSAGES).is_some())
+            })?;
+        client.aborter = Aborter::through(client.link.clone(), shows_messages);
+        client.store = client.ask("get_my_kvsname", "", "my_kvsname", |reply| {
+            reply.field("kvsname").filter(|_| reply.succeeded()).map(String::from)
+        })?;
+        // A launcher that does not know these two answers -1.
+        let appnum =
+            client.ask("get_appnum", "", "appnum", |reply| Some(reply.number("appnum")))?;
+        let universe_size = client
+            .ask("get_universe_size", "", "universe_size", |reply| Some(reply.number("size")))?;
+        Ok((client, Place { me: offer.me, size: offer.size, appnum, universe_size }))
+    }
+
+    pub fn neighbours(&mut self, Place { me, size, .. }: Place) -> Result<Vec<Process>> {
+        let text = self.lookup("PMI_process_mapping", |text| Some(text.to_owned()))?;
+        if let Some(found) = text.and_then(|text| mapping::neighbours(&text, me, size)) {
+            return Ok(found);
+        }
+        // Every rank read the same mapping, so all of them come here.
+        const KEY: &str = "pmi.host";
+        let host = base::hostname().into_bytes();
+        self.put(me, KEY, &host)?;
+        self.fence()?;
+        let mut found = Vec::new();
+        for process in (0..size).map(Process) {
+            if process == me || self.get(process, KEY)?.as_ref() == Some(&host) {
+                found.push(process);
+            }
+        }
+        Ok(found)
+    }
+
+    /// The `x` keeps an empty value from being taken for a missing field.
+    pub fn put(&mut self, me: Process, key: &str, value: &[u8]) -> Result<()> {
+        let (store, value) = (&self.store, hex::encode(value));
+        let fields = format!("kvsname={store} key={}-{key} value=x{value}", me.0);
+        self.ask("put", &fields, "put_result", acknowledged)
+    }
+
+    pub fn get(&mut self, owner: Process, key: &str) -> Result<Option<Vec<u8>>> {
+        self.lookup(&format!("{}-{key}", owner.0), |text| hex::decode(text.strip_prefix('x')?).ok())
+    }
+
+    pub fn fence(&mut self) -> Result<()> {
+        self.ask("barrier_in", "", "barrier_out", acknowledged)
+    }
+
+    pub fn finalize(&mut self) -> Result<()> {
+        self.aborter.detach();
+        self.ask("finalize", "", "finalize_ack", acknowledged)
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.link.as_fd()
+    }
+
+    pub fn aborter(&self) -> Aborter {
+        self.aborter.clone()
+    }
+
+    fn lookup<T>(&mut self, key: &str, decode: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let fields = format!("kvsname={} key={key}", self.store);
+        self.ask("get", &fields, "get_result", |reply| {
+            if reply.succeeded() { decode(reply.field("value")?).map(Some) } else { Some(None) }
+        })
+    }
+
+    /// One step. Its reply must be the command `expected`, and `read` must accept it.
+    fn ask<T>(
+        &mut self,
+        step: &str,
+        fields: &str,
+        expected: &str,
+        read: impl FnOnce(Line) -> Option<T>,
+    ) -> Result<T> {
+        if let Some(error) = &self.broken {
+            return Err(error.clone());
+        }
+        let (allowed, setting) = match step {
+            "barrier_in" => (self.start_timeout, "KEEL_START_TIMEOUT; a rank may be late"),
+            _ => (self.timeout, "KEEL_TIMEOUT"),
+        };
+        let deadline = Deadline::after(allowed);
+        let exchange = || {
+            self.link.send(format!("cmd={step} {fields}").trim_end(), deadline)?;
+            let reply = self.link.receive(deadline, setting)?;
+            let value =
+                Line::parse(&reply).filter(|line| line.command() == expected).and_then(read);
+            value.ok_or_else(|| error!(Other, "it answered {}", excerpt(&reply)))
+        };
+        exchange().map_err(|cause| {
+            let context = format!("PMI step {step} failed with {}", self.launcher);
+            self.broken.insert(cause.context(context)).clone()
+        })
+    }
+}
+
+fn acknowledged(reply: Line) -> Option<()> {
+    reply.succeeded().then_some(())
+}
