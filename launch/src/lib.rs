@@ -1,1 +1,34 @@
-//! mpiexec, keel and the compiler wrappers.
+//! The programs in an installation's `bin/`. Each module's `main` is one of them.
+
+pub mod keel;
+pub mod mpicc;
+pub mod mpiexec;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use base::{OsContext, Result, error};
+
+/// The installation that this program is part of. Nothing records it, so it can be moved.
+fn prefix() -> Result<PathBuf> {
+    let program = std::env::current_exe().cannot("find Keel's installation")?;
+    let prefix = program.ancestors().nth(2).map(Path::to_owned);
+    prefix.ok_or_else(|| error!(Other, "{} is not in a bin folder", program.display()))
+}
+
+/// The exit code of a program that ended with `outcome`, whose error is printed.
+pub fn conclude(outcome: Result<u8>) -> ExitCode {
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        base::say(error);
+        1
+    }))
+}
+
+/// Like `print!`, but a reader that has left is no reason to panic.
+fn print(text: &str) -> Result<u8> {
+    use std::io::{ErrorKind, Write};
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).cannot("print"),
+        _ => Ok(0),
+    }
+}

@@ -1,0 +1,94 @@
+//! `keel`: looks inside the installation.
+
+use std::fmt::Write;
+
+use base::settings::Source;
+use base::{Result, Settings};
+use clap::Parser;
+use serde_json::json;
+
+/// Looks inside Keel MPI
+#[derive(Parser)]
+#[command(name = "keel", version)]
+enum Request {
+    /// Shows the version, which components are usable and why, and every setting
+    Info {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+struct Component {
+    kind: &'static str,
+    name: &'static str,
+    priority: Option<u32>,
+    verdict: Result<()>,
+}
+
+pub fn main() -> Result<u8> {
+    let Request::Info { json } = Request::parse();
+    let settings = Settings::from_env()?;
+    base::settings::unknown_in_env().into_iter().for_each(base::say);
+    let prefix = crate::prefix()?.display().to_string();
+    let render = if json { as_json } else { as_text };
+    crate::print(&render(&prefix, &components(&settings)?, settings.sources()))
+}
+
+fn components(_settings: &Settings) -> Result<Vec<Component>> {
+    let clients = pmi::survey().into_iter().map(|(name, verdict)| Component {
+        kind: "bootstrap",
+        name,
+        priority: None,
+        verdict,
+    });
+    Ok(clients.collect())
+}
+
+fn as_text(prefix: &str, components: &[Component], sources: &[Source]) -> String {
+    let mut text = format!("Keel MPI {} in {prefix}\n\nComponents, best first\n", base::VERSION);
+    for Component { kind, name, priority, verdict } in components {
+        let verdict = match (verdict, priority) {
+            (Ok(()), Some(priority)) => format!("usable, priority {priority}"),
+            (Ok(()), None) => "chosen".to_owned(),
+            (Err(why), _) => format!("not used: {why}"),
+        };
+        let _ = writeln!(text, "  {kind:<10} {name:<10} {verdict}");
+    }
+    text += "\nSettings\n";
+    for Source { declaration, variable, text: value } in sources {
+        let origin = match variable {
+            Some(variable) => format!("from {variable}; default {:?}", declaration.default),
+            None => "default".to_owned(),
+        };
+        let (name, help, allowed) = (declaration.name, declaration.help(), declaration.allowed);
+        let _ = writeln!(text, "  {name}={value} ({origin})\n      {help}\n      Give {allowed}.");
+    }
+    text
+}
+
+fn as_json(prefix: &str, components: &[Component], sources: &[Source]) -> String {
+    let components = components.iter().map(|Component { kind, name, priority, verdict }| {
+        let reason = verdict.as_ref().err().map(base::Error::message);
+        let usable = verdict.is_ok();
+        json!({"kind": kind, "name": name, "priority": priority, "usable": usable, "reason": reason})
+    });
+    let settings = sources.iter().map(|Source { declaration, variable, text }| {
+        json!({
+            "name": declaration.name,
+            "value": text,
+            "source": variable.unwrap_or("default"),
+            "default": declaration.default,
+            "fallback": declaration.fallback,
+            "allowed": declaration.allowed,
+            "help": declaration.help(),
+        })
+    });
+    let info = json!({
+        "version": base::VERSION,
+        "prefix": prefix,
+        "components": components.collect::<Vec<_>>(),
+        "settings": settings.collect::<Vec<_>>(),
+    });
+    format!("{info:#}\n")
+}

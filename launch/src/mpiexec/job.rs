@@ -1,0 +1,287 @@
+//! The poll loop that runs a job.
+//!
+//! The first failure ends the job. Only a rank that was already dying by then can still turn out to
+//! be the cause; whatever the others do afterwards is a consequence, and is not reported.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::process::Stdio;
+use std::time::Duration;
+
+use base::{Deadline, OsContext, Process, Result};
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::signal::{Signal, raise};
+
+use super::args::App;
+use super::output::{Sink, Source};
+use super::rank::{self, Rank, Spawner};
+use super::server::{Action, Server, Stage};
+use super::signals::{ENDING, Signals};
+use super::verdict::{Exit, Verdict};
+
+/// From SIGTERM to SIGKILL after a failure, so that all are gone within two seconds.
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// From an ending signal that was passed on to SIGKILL.
+const AFTER_SIGNAL: Duration = Duration::from_secs(3);
+/// How long after its PMI socket closes a rank must have ended, unless it had finalized.
+const AFTER_HANGUP: Duration = Duration::from_millis(500);
+/// How long the ranks' children, such as a `tee`, may write on after the last rank has ended.
+const AFTER_LAST_RANK: Duration = Duration::from_millis(500);
+
+enum Phase {
+    Running,
+    /// `suspects` were dying before anything was sent to them.
+    Ending {
+        kill_at: Option<Deadline>,
+        suspects: Vec<Process>,
+    },
+}
+
+struct Job {
+    signals: Signals,
+    server: Server,
+    ranks: Vec<Rank>,
+    sources: Vec<Source>,
+    sink: Sink,
+    phase: Phase,
+    verdict: Option<Verdict>,
+    /// The first rank to end in good order. No barrier can complete after that.
+    departed: Option<Process>,
+    /// Ranks that closed their socket without finalizing, oldest first.
+    hung_up: Vec<(Process, Deadline)>,
+    /// Set by an ending signal: when to stop waiting for a stalled reader of the output.
+    give_up_at: Option<Deadline>,
+}
+
+/// Returns the job's exit status.
+pub fn run(apps: &[App]) -> Result<u8> {
+    let appnums = apps.iter().enumerate();
+    let appnums = appnums.flat_map(|(number, app)| std::iter::repeat_n(number, app.ranks as usize));
+    let mut job = Job {
+        signals: Signals::catch()?,
+        server: Server::new(format!("keel_{}", std::process::id()), appnums.clone()),
+        ranks: Vec::new(),
+        sources: Vec::new(),
+        sink: Sink::new(),
+        phase: Phase::Running,
+        verdict: None,
+        departed: None,
+        hung_up: Vec::new(),
+        give_up_at: None,
+    };
+    job.start(&appnums.map(|number| &apps[number]).collect::<Vec<_>>())?;
+    while job.ranks.iter().any(Rank::is_running) {
+        job.turn(None)?;
+    }
+    job.finish()
+}
+
+impl Job {
+    fn start(&mut self, apps: &[&App]) -> Result<()> {
+        let spawner = Spawner::new(apps.len())?;
+        for (id, app) in (0..).map(Process).zip(apps) {
+            let stdin = if id.0 == 0 { super::stdin::for_first_rank()? } else { Stdio::null() };
+            match spawner.spawn(id, app, stdin) {
+                Ok((rank, sources)) => {
+                    self.ranks.push(rank);
+                    self.sources.extend(sources);
+                }
+                Err(cause) => {
+                    self.fail(not_started(id, app, cause));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<u8> {
+        let linger = Deadline::after(AFTER_LAST_RANK);
+        while !self.sources.is_empty() && !linger.has_passed() {
+            self.turn(Some(linger))?;
+        }
+        self.signal_all(Signal::SIGKILL);
+        for source in std::mem::take(&mut self.sources) {
+            source.finish(&mut self.sink);
+        }
+        // The last write can itself fail, and so change the verdict.
+        self.flush()?;
+        let Some(verdict) = self.verdict.take() else { return Ok(0) };
+        self.sink.say(&verdict.message);
+        self.flush()?;
+        Ok(verdict.status)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.write();
+        while self.sink.poll_fd().is_some() && !self.give_up_at.is_some_and(|at| at.has_passed()) {
+            self.turn(self.give_up_at)?;
+        }
+        Ok(())
+    }
+
+    /// Sleeps until something happens or is due, and deals with it.
+    fn turn(&mut self, latest: Option<Deadline>) -> Result<()> {
+        let sources = if self.sink.has_room() { &self.sources[..] } else { &[] };
+        let (connected, mut fds): (Vec<_>, Vec<_>) = (0..)
+            .zip(&self.ranks)
+            .filter_map(|(id, rank)| Some((Process(id), rank.poll_fd()?)))
+            .unzip();
+        fds.extend(sources.iter().map(Source::poll_fd));
+        fds.push(PollFd::new(self.signals.as_fd(), PollFlags::POLLIN));
+        fds.extend(self.sink.poll_fd());
+        let due = sources.iter().map(Source::prompt_due).chain([latest, self.alarm()]);
+        base::fd::wait(&mut fds, due.flatten().min_by_key(Deadline::remaining))
+            .cannot("wait for the ranks")?;
+
+        let ready: Vec<_> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
+        let (requests, rest) = ready.split_at(connected.len());
+        let (outputs, rest) = rest.split_at(sources.len());
+        let mut outputs = outputs.iter();
+        self.sources.retain_mut(|source| {
+            outputs.next().is_none_or(|&readable| source.serve(readable, &mut self.sink))
+        });
+        for (&id, _) in connected.iter().zip(requests).filter(|(_, ready)| **ready) {
+            self.serve(id);
+        }
+        while let Some(signal) = rest[0].then(|| self.signals.next()).flatten() {
+            self.on_signal(signal);
+        }
+        self.write();
+        self.check();
+        Ok(())
+    }
+
+    fn serve(&mut self, id: Process) {
+        let was_connected = self.ranks[id.index()].poll_fd().is_some();
+        for request in self.ranks[id.index()].requests() {
+            match self.server.handle(id, &request) {
+                Some(Action::Reply(line)) => self.ranks[id.index()].reply(&line),
+                Some(Action::ReplyToAll(line)) => {
+                    self.ranks.iter().for_each(|rank| rank.reply(line))
+                }
+                Some(Action::Wait) => {}
+                Some(Action::Abort { status, message }) => {
+                    self.on_abort(id, Verdict::of_abort(id, status, message));
+                }
+                None => {
+                    let request = pmi::wire::excerpt(&request);
+                    let what = format!("sent a PMI request that mpiexec does not know: {request}");
+                    self.fail(Verdict::of_rank(id, &what));
+                }
+            }
+        }
+        let is_connected = self.ranks[id.index()].poll_fd().is_some();
+        if was_connected && !is_connected && self.server.stage(id) == Stage::Joined {
+            self.hung_up.push((id, Deadline::after(AFTER_HANGUP)));
+        }
+    }
+
+    fn on_signal(&mut self, signal: Signal) {
+        if signal == Signal::SIGCHLD {
+            while let Some((pid, exit)) = rank::reap() {
+                if let Some(index) = self.ranks.iter().position(|rank| rank.is(pid)) {
+                    self.on_exit(Process(index as u32), exit);
+                }
+            }
+            return;
+        }
+        if ENDING.contains(&signal) {
+            self.give_up_at.get_or_insert(Deadline::after(AFTER_SIGNAL));
+            if let Phase::Running = self.phase {
+                self.verdict = Some(Verdict::of_signal(signal));
+                self.phase = Phase::Ending { kill_at: self.give_up_at, suspects: Vec::new() };
+            }
+        }
+        self.signal_all(signal);
+        if signal == Signal::SIGTSTP {
+            let _ = raise(Signal::SIGSTOP);
+        }
+    }
+
+    fn on_abort(&mut self, id: Process, verdict: Verdict) {
+        self.fail_sparing(verdict, Some(id));
+        // It waits for this. SIGTERM would run its handlers, and an abort runs nothing.
+        self.ranks[id.index()].signal(Signal::SIGKILL);
+        if let Phase::Ending { suspects, .. } = &mut self.phase {
+            suspects.retain(|&suspect| suspect != id);
+        }
+    }
+
+    fn on_exit(&mut self, id: Process, exit: Exit) {
+        self.ranks[id.index()].record(exit);
+        // Its last request may be an abort, which explains the exit.
+        self.serve(id);
+        match (Verdict::of_exit(id, exit, self.server.stage(id)), &self.phase) {
+            (Some(verdict), Phase::Running) if verdict.ends_the_job() => self.fail(verdict),
+            (Some(verdict), Phase::Running) => verdict.contest(&mut self.verdict),
+            (Some(verdict), Phase::Ending { suspects, .. }) if suspects.contains(&id) => {
+                verdict.contest(&mut self.verdict);
+            }
+            _ => {}
+        }
+        self.departed.get_or_insert(id);
+    }
+
+    fn write(&mut self) {
+        if let Err(cause) = self.sink.write() {
+            self.fail(Verdict::new(format!("cannot write the job's output: {cause}"), 1));
+        }
+    }
+
+    /// When [`check`](Self::check) next has something to do.
+    fn alarm(&self) -> Option<Deadline> {
+        match self.phase {
+            Phase::Running => self.hung_up.first().map(|&(_, due)| due),
+            Phase::Ending { kill_at, .. } => kill_at,
+        }
+    }
+
+    /// Looks for what no single event shows.
+    fn check(&mut self) {
+        let is_due = self.alarm().is_some_and(|due| due.has_passed());
+        match (&mut self.phase, self.departed) {
+            (Phase::Running, Some(id)) if self.server.has_waiters() => {
+                let what = "exited without calling MPI_Init, where other ranks wait for it";
+                self.fail(Verdict::of_rank(id, what));
+            }
+            (Phase::Running, _) if is_due => {
+                let id = self.hung_up[0].0;
+                self.fail(Verdict::of_rank(id, "left the job without calling MPI_Finalize"));
+            }
+            (Phase::Ending { kill_at, .. }, _) if is_due => {
+                *kill_at = None;
+                self.signal_all(Signal::SIGKILL);
+            }
+            _ => {}
+        }
+    }
+
+    fn fail(&mut self, verdict: Verdict) {
+        self.fail_sparing(verdict, None);
+    }
+
+    /// Ends the job, unless it is ending already.
+    fn fail_sparing(&mut self, verdict: Verdict, spared: Option<Process>) {
+        if let Phase::Running = self.phase {
+            let ranks = || (0..).map(Process).zip(&self.ranks);
+            let suspects = ranks().filter(|(_, rank)| rank.is_dying()).map(|(id, _)| id).collect();
+            for (_, rank) in ranks().filter(|&(id, _)| Some(id) != spared) {
+                rank.signal(Signal::SIGTERM);
+            }
+            self.verdict = Some(verdict);
+            self.phase = Phase::Ending { kill_at: Some(Deadline::after(AFTER_FAILURE)), suspects };
+        }
+    }
+
+    fn signal_all(&self, signal: Signal) {
+        self.ranks.iter().for_each(|rank| rank.signal(signal));
+    }
+}
+
+/// The statuses are the shell's.
+fn not_started(id: Process, app: &App, cause: io::Error) -> Verdict {
+    let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+    let action = format!("start {} as {id} on {}", app.program.display(), base::hostname());
+    Verdict::new(Err::<(), _>(cause).cannot(action).unwrap_err().to_string(), status)
+}

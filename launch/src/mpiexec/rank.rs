@@ -1,0 +1,192 @@
+//! One rank's process on this host.
+//!
+//! Each leads a process group, so that a signal also reaches what a wrapper script started, and
+//! Ctrl-C arrives once, through `mpiexec`. They stay in one session, because the scheduler may treat
+//! sessions as rivals, and yielding to another rank then does nothing.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use base::{OsContext, Process, Result};
+use nix::poll::{PollFd, PollFlags};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::socket::{MsgFlags, recv, send};
+use nix::unistd::{Pid, getppid};
+use pmi::wire::LINE_MAX_BYTES;
+
+use super::args::App;
+use super::output::{Source, Stream};
+use super::verdict::Exit;
+
+/// What all the ranks of a job start with.
+pub struct Spawner {
+    size: usize,
+    library_path: OsString,
+    open_files: (rlim_t, rlim_t),
+    cpus: Option<Vec<Vec<usize>>>,
+}
+
+impl Spawner {
+    pub fn new(size: usize) -> Result<Self> {
+        let mut library_path = crate::prefix()?.join("lib").into_os_string();
+        if let Some(others) = std::env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
+            library_path.extend([":".into(), others]);
+        }
+        // Each rank costs three descriptors here, but gets the limit that the user set.
+        let open_files = getrlimit(Resource::RLIMIT_NOFILE).cannot("read RLIMIT_NOFILE")?;
+        base::fd::raise_open_file_limit();
+        Ok(Self { size, library_path, open_files, cpus: super::binding::plan(size) })
+    }
+
+    pub fn spawn(&self, id: Process, app: &App, stdin: Stdio) -> io::Result<(Rank, [Source; 2])> {
+        let (socket, their_socket) = UnixStream::pair()?;
+        let ((out, their_out), (err, their_err)) = (io::pipe()?, io::pipe()?);
+        let pmi_fd = their_socket.as_raw_fd();
+        let mut command = Command::new(locate(&app.program));
+        command
+            .args(&app.arguments)
+            .env("PMI_FD", pmi_fd.to_string())
+            .env("PMI_RANK", id.0.to_string())
+            .env("PMI_SIZE", self.size.to_string())
+            .env("LD_LIBRARY_PATH", &self.library_path)
+            .stdin(stdin)
+            .stdout(their_out)
+            .stderr(their_err)
+            .process_group(0);
+
+        let mask = self.cpus.as_ref().and_then(|cpus| mask_of(&cpus[id.index()]));
+        let (launcher, (soft, hard)) = (Pid::this(), self.open_files);
+        let prepare = move || {
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            if getppid() != launcher {
+                return Err(io::Error::from_raw_os_error(libc::ESRCH));
+            }
+            nix::fcntl::fcntl(&their_socket, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::empty()))?;
+            if let Some(mask) = &mask {
+                // Where a sandbox forbids it, the rank still runs, only unbound.
+                let _ = sched_setaffinity(Pid::from_raw(0), mask);
+            }
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            Ok(SigSet::empty().thread_set_mask()?)
+        };
+        // SAFETY: `prepare` makes only system calls, and allocates nothing.
+        let pid = Pid::from_raw(unsafe { command.pre_exec(prepare) }.spawn()?.id() as i32);
+        let rank = Rank { pid, exit: None, has_group: true, socket: Some(socket), inbox: vec![] };
+        Ok((rank, [Source::new(out, Stream::Out), Source::new(err, Stream::Err)]))
+    }
+}
+
+/// As with other MPIs, a bare name that is not on `PATH` may be in the working directory.
+fn locate(program: &OsString) -> OsString {
+    let here = Path::new(".").join(program);
+    let on_path = || {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    };
+    let is_bare = !program.as_encoded_bytes().contains(&b'/');
+    if is_bare && here.is_file() && !on_path() { here.into() } else { program.clone() }
+}
+
+fn mask_of(cpus: &[usize]) -> Option<CpuSet> {
+    let mut mask = CpuSet::new();
+    cpus.iter().try_for_each(|&cpu| mask.set(cpu)).ok().map(|()| mask)
+}
+
+pub struct Rank {
+    pid: Pid,
+    exit: Option<Exit>,
+    /// Once the group is empty, its number may go to a stranger.
+    has_group: bool,
+    socket: Option<UnixStream>,
+    inbox: Vec<u8>,
+}
+
+/// A child that has ended. `nix` cannot report a death by a real-time signal.
+pub fn reap() -> Option<(Pid, Exit)> {
+    let mut status = 0;
+    // SAFETY: the call writes only `status`.
+    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
+    let exit = if libc::WIFSIGNALED(status) {
+        Exit::Signal(libc::WTERMSIG(status))
+    } else {
+        Exit::Code(libc::WEXITSTATUS(status) as u8)
+    };
+    (pid > 0).then_some((Pid::from_raw(pid), exit))
+}
+
+impl Rank {
+    pub fn is(&self, pid: Pid) -> bool {
+        self.is_running() && self.pid == pid
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.exit.is_none()
+    }
+
+    pub fn record(&mut self, exit: Exit) {
+        self.exit = Some(exit);
+        self.has_group = killpg(self.pid, None).is_ok();
+    }
+
+    /// Whether the process has begun to end. The kernel sets this flag before it closes the
+    /// descriptors, so it shows before any peer can notice the death, which `waitpid` does not.
+    pub fn is_dying(&self) -> bool {
+        let flags = || -> Option<u32> {
+            let stat = std::fs::read(format!("/proc/{}/stat", self.pid)).ok()?;
+            let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+            str::from_utf8(after_name).ok()?.split_whitespace().nth(6)?.parse().ok()
+        };
+        self.is_running() && flags().is_some_and(|flags| flags & libc::PF_EXITING as u32 != 0)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if self.has_group {
+            let _ = killpg(self.pid, signal);
+        }
+        let left_its_group = || nix::unistd::getpgid(Some(self.pid)) != Ok(self.pid);
+        if self.is_running() && left_its_group() {
+            let _ = kill(self.pid, signal);
+        }
+    }
+
+    /// `None` once the rank has closed its PMI socket.
+    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+        self.socket.as_ref().map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN))
+    }
+
+    /// The PMI requests that have arrived. One that is too long comes in pieces, to be refused.
+    pub fn requests(&mut self) -> Vec<Vec<u8>> {
+        let Some(socket) = &self.socket else { return Vec::new() };
+        let mut buffer = [0; LINE_MAX_BYTES];
+        match recv(socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT) {
+            Ok(count @ 1..) => self.inbox.extend(&buffer[..count]),
+            Err(nix::Error::EAGAIN | nix::Error::EINTR) => {}
+            _ => self.socket = None,
+        }
+        let mut lines: Vec<_> = self.inbox.split(|&byte| byte == b'\n').map(Vec::from).collect();
+        self.inbox = lines.pop_if(|last| last.len() < LINE_MAX_BYTES).unwrap_or_default();
+        lines
+    }
+
+    /// A rank that is gone, or that never reads its replies, goes without.
+    pub fn reply(&self, line: &str) {
+        if let Some(socket) = &self.socket {
+            let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
+            let _ = send(socket.as_raw_fd(), line.as_bytes(), flags);
+        }
+    }
+}
+
+/// However `mpiexec` comes to leave, nothing of the rank stays behind.
+impl Drop for Rank {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}

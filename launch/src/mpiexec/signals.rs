@@ -1,0 +1,45 @@
+//! The signals that `mpiexec` hears, as a descriptor for its poll loop.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use base::{OsContext, Result};
+use nix::sys::signal::Signal::{self, *};
+use nix::sys::signal::{SigHandler, SigSet, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+pub const ENDING: [Signal; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+const PASSED_ON: [Signal; 5] = [SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGCONT];
+
+pub struct Signals(SignalFd);
+
+impl Signals {
+    pub fn catch() -> Result<Self> {
+        let mut set = SigSet::from(SIGCHLD);
+        // What the caller ignores, as `nohup` does, stays ignored.
+        set.extend(ENDING.into_iter().chain(PASSED_ON).filter(|&each| !is_ignored(each)));
+        // SAFETY: no handler is installed. An ignored SIGCHLD would discard the ranks' statuses.
+        unsafe { signal(SIGCHLD, SigHandler::SigDfl) }.cannot("watch for ranks that end")?;
+        set.thread_block().cannot("block signals")?;
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        SignalFd::with_flags(&set, flags).map(Self).cannot("create a signalfd")
+    }
+
+    pub fn next(&self) -> Option<Signal> {
+        Signal::try_from(self.0.read_signal().ok()??.ssi_signo as i32).ok()
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: with no new action the call only fills in the old one, for which zeros are valid.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}

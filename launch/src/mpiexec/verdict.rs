@@ -1,0 +1,116 @@
+//! Why a job ended, in one sentence and one exit status.
+
+use base::Process;
+use nix::sys::signal::Signal;
+
+use super::server::Stage;
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(u8),
+    Signal(i32),
+}
+
+/// When failures come together, the weightier is the likelier cause: a rank that loses a peer
+/// aborts or exits, but is not killed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    /// A bad status after `MPI_Finalize`. The others are left to finish.
+    Afterthought,
+    Complaint,
+    Departure,
+    Signal,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub message: String,
+    pub status: u8,
+    weight: Weight,
+}
+
+fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |known| known.to_string())
+}
+
+fn who(rank: Process) -> String {
+    format!("{rank} on {}", base::hostname())
+}
+
+impl Verdict {
+    /// `None` if there is nothing wrong with ending so.
+    pub fn of_exit(rank: Process, exit: Exit, stage: Stage) -> Option<Self> {
+        let (what, status, weight) = match (exit, stage) {
+            (Exit::Signal(number), _) => {
+                let what = format!("was killed by {}", signal_name(number));
+                (what, 128 + number as u8, Weight::Signal)
+            }
+            (Exit::Code(code), Stage::Joined) => {
+                let what = format!("exited with status {code} without calling MPI_Finalize");
+                (what, code.max(1), Weight::Departure)
+            }
+            (Exit::Code(0), _) => return None,
+            (Exit::Code(code), Stage::Outside) => {
+                (format!("exited with status {code}"), code, Weight::Departure)
+            }
+            (Exit::Code(code), Stage::Finalized) => (
+                format!("exited with status {code} after MPI_Finalize"),
+                code,
+                Weight::Afterthought,
+            ),
+        };
+        Some(Self { message: format!("{} {what}", who(rank)), status, weight })
+    }
+
+    /// Keel's library words the message itself; another MPI's has printed its own.
+    pub fn of_abort(rank: Process, status: u8, message: Option<String>) -> Self {
+        let plain = || format!("{} aborted the job with status {status}", who(rank));
+        Self::new(message.unwrap_or_else(plain), status)
+    }
+
+    /// `what` completes "rank 3 on node7 ...".
+    pub fn of_rank(rank: Process, what: &str) -> Self {
+        Self::new(format!("{} {what}", who(rank)), 1)
+    }
+
+    pub fn of_signal(signal: Signal) -> Self {
+        Self::new(format!("mpiexec got {signal} and ended the job"), 128 + signal as u8)
+    }
+
+    pub fn new(message: String, status: u8) -> Self {
+        Self { message, status, weight: Weight::Complaint }
+    }
+
+    pub fn ends_the_job(&self) -> bool {
+        self.weight > Weight::Afterthought
+    }
+
+    /// Takes the place of `standing` if it is weightier.
+    pub fn contest(self, standing: &mut Option<Self>) {
+        if standing.as_ref().is_none_or(|standing| self.weight > standing.weight) {
+            *standing = Some(self);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clean_exit_is_a_failure_only_between_init_and_finalize() {
+        let status = |stage| Verdict::of_exit(Process(0), Exit::Code(0), stage).map(|v| v.status);
+        let stages = [Stage::Outside, Stage::Joined, Stage::Finalized];
+        assert_eq!(stages.map(status), [None, Some(1), None]);
+    }
+
+    #[test]
+    fn a_death_displaces_a_complaint_but_not_an_earlier_death() {
+        let killed = |rank| Verdict::of_exit(Process(rank), Exit::Signal(9), Stage::Joined);
+        let mut standing = Some(Verdict::of_abort(Process(0), 1, Some("lost rank 1".into())));
+        killed(1).unwrap().contest(&mut standing);
+        killed(2).unwrap().contest(&mut standing);
+        assert_eq!(standing, killed(1));
+    }
+}
