@@ -1,0 +1,220 @@
+//! Makes and accepts connections on the service thread, so that they come up while the program
+//! computes.
+//!
+//! The acceptor alone decides whether a connection is kept, and no frame is sent before its
+//! verdict. When two processes dial each other at once, the lower one's connection is kept.
+
+mod dial;
+mod greeting;
+mod lobby;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::fd::Waker;
+use base::{Deadline, OsContext, Process, Result};
+use btl::{Job, Service};
+use hashbrown::{HashMap, HashSet};
+use nix::sys::epoll::EpollFlags;
+
+use self::dial::Dial;
+use self::lobby::Lobby;
+use crate::handshake::{Identity, Verdict};
+use crate::mailbox::Exchange;
+use crate::poller::Poller;
+use crate::socket::Socket;
+
+/// Far fewer than the lobby seats, so that guests are heard several times before they are old.
+const ACCEPTS_PER_RUN: usize = lobby::SEATS / 8;
+
+/// How long the listener is ignored when nothing can be accepted.
+const DEAF_SPELL: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy)]
+enum Token {
+    Wanted,
+    Listener,
+    Guest(u32),
+    Dial(Process),
+}
+
+impl From<Token> for u64 {
+    fn from(token: Token) -> u64 {
+        match token {
+            Token::Wanted => 0,
+            Token::Listener => 1 << 32,
+            Token::Guest(ticket) => 2 << 32 | u64::from(ticket),
+            Token::Dial(peer) => 3 << 32 | u64::from(peer.0),
+        }
+    }
+}
+
+impl From<u64> for Token {
+    fn from(word: u64) -> Token {
+        match word >> 32 {
+            0 => Token::Wanted,
+            1 => Token::Listener,
+            2 => Token::Guest(word as u32),
+            _ => Token::Dial(Process(word as u32)),
+        }
+    }
+}
+
+/// What every handshake needs.
+struct Context {
+    identity: Identity,
+    timeout: Duration,
+    poller: Poller,
+    exchange: Arc<Exchange>,
+}
+
+pub struct Connector {
+    context: Context,
+    listener: Socket,
+    deaf_until: Option<Deadline>,
+    /// A descriptor to give up when there is no other, so that a peer can be told of the shortage
+    /// instead of waiting for ever in the listener's queue.
+    spare: Option<Waker>,
+    lobby: Lobby,
+    dials: HashMap<Process, Dial>,
+    /// The peers whose outcome has gone to the endpoint.
+    settled: HashSet<Process>,
+}
+
+impl Connector {
+    pub fn new(listener: Socket, job: Job, exchange: Arc<Exchange>) -> Result<Self> {
+        let poller = Poller::new()?;
+        for (fd, token) in
+            [(listener.as_fd(), Token::Listener), (exchange.wanted.as_fd(), Token::Wanted)]
+        {
+            poller.add(fd, EpollFlags::EPOLLIN, token.into()).cannot("watch for connections")?;
+        }
+        let identity = Identity { me: job.me, size: job.size, secret: job.secret.clone() };
+        Ok(Self {
+            context: Context { identity, timeout: job.settings.timeout, poller, exchange },
+            listener,
+            deaf_until: None,
+            spare: Some(Waker::new()?),
+            lobby: Lobby::new(),
+            dials: HashMap::new(),
+            settled: HashSet::new(),
+        })
+    }
+
+    fn accept(&mut self) {
+        for attempt in 0..ACCEPTS_PER_RUN {
+            match self.listener.accept() {
+                Ok(socket) => {
+                    if let Some((peer, socket)) = self.lobby.enter(socket, &self.context) {
+                        self.judge(peer, socket);
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                // The kernel reports a shortage before it looks at the queue, so only the first
+                // attempt shows that somebody is waiting.
+                Err(_) if attempt > 0 => return,
+                Err(error) if is_shortage(&error) && self.free_a_descriptor() => {}
+                Err(_) => return self.listen(false),
+            }
+        }
+    }
+
+    fn free_a_descriptor(&mut self) -> bool {
+        base::fd::raise_open_file_limit()
+            || self.spare.take().is_some()
+            || self.lobby.evict(&self.context)
+    }
+
+    fn listen(&mut self, on: bool) {
+        let events = if on { EpollFlags::EPOLLIN } else { EpollFlags::empty() };
+        let changed = self.context.poller.change(&self.listener, events, Token::Listener.into());
+        self.deaf_until = (!on || changed.is_err()).then(|| Deadline::after(DEAF_SPELL));
+    }
+
+    /// Gives a peer that has proved itself its verdict.
+    fn judge(&mut self, peer: Process, socket: Socket) {
+        let verdict = if self.settled.contains(&peer) {
+            Verdict::Settled
+        } else if self.context.identity.me < peer && self.dials.contains_key(&peer) {
+            Verdict::Crossed
+        } else if let Err(error) = self.regain_spare() {
+            self.settle(peer, Err(error.context(format_args!("no room for {peer}'s connection"))));
+            Verdict::Full
+        } else {
+            Verdict::Welcome
+        };
+        if greeting::say(&socket, &[verdict as u8]).is_ok() && verdict == Verdict::Welcome {
+            self.settle(peer, Ok(socket));
+        }
+    }
+
+    fn regain_spare(&mut self) -> Result<()> {
+        while self.spare.is_none() {
+            match Waker::new() {
+                Ok(spare) => self.spare = Some(spare),
+                Err(_) if self.lobby.evict(&self.context) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn advance_dial(&mut self, peer: Process) {
+        let Some(dial) = self.dials.get_mut(&peer) else { return };
+        // A dial that has lost the race finishes its handshake, lest the peer count a stray.
+        if dial.is_resting() && self.settled.contains(&peer) {
+            self.dials.remove(&peer);
+        } else if let Some(outcome) = dial.advance(&self.context, &mut self.lobby).transpose() {
+            dial.rest(&self.context, Duration::ZERO);
+            self.dials.remove(&peer);
+            self.settle(peer, outcome);
+        }
+    }
+
+    fn settle(&mut self, peer: Process, outcome: Result<Socket>) {
+        if self.settled.insert(peer) {
+            self.context.exchange.outcomes.ring(Some((peer, outcome)));
+        }
+    }
+}
+
+impl Service for Connector {
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.context.poller.as_fd()
+    }
+
+    fn run(&mut self) -> Option<Duration> {
+        for event in self.context.poller.ready() {
+            match event.data().into() {
+                Token::Wanted => {
+                    let wanted = self.context.exchange.wanted.take().into_iter();
+                    self.dials.extend(wanted.map(|(peer, routes)| (peer, Dial::new(peer, routes))));
+                }
+                Token::Listener => self.accept(),
+                Token::Guest(ticket) => {
+                    if let Some((peer, socket)) = self.lobby.hear(ticket, &self.context) {
+                        self.judge(peer, socket);
+                    }
+                }
+                Token::Dial(peer) => self.advance_dial(peer),
+            }
+        }
+        if self.deaf_until.is_some_and(|deadline| deadline.has_passed()) {
+            self.listen(true);
+        }
+        let due = self.dials.iter().filter(|(_, dial)| dial.due_in() == Some(Duration::ZERO));
+        for peer in due.map(|(&peer, _)| peer).collect::<Vec<_>>() {
+            self.advance_dial(peer);
+        }
+        let deaf = self.deaf_until.map(|deadline| deadline.remaining());
+        let dials = self.dials.values().filter_map(Dial::due_in);
+        dials.chain(deaf).chain(self.lobby.expire(&self.context)).min()
+    }
+}
+
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}

@@ -1,0 +1,309 @@
+//! The engine's half of the transport: posts, sleep and goodbye. `progress` has the poll.
+//!
+//! A link is closed only when goodbye has gone both ways. Goodbye is the last thing that either
+//! side sends, so no unread byte can then turn the close into a reset that discards data.
+
+mod burst;
+mod inbox;
+mod link;
+mod outbox;
+mod progress;
+mod wire;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use base::{OsContext, Process, Result, error};
+use btl::{Cards, Direct, Endpoint, KINDS, Limits, Post, Sink, Transport};
+use hashbrown::HashMap;
+use nix::sys::epoll::EpollFlags;
+
+use self::link::{Link, State};
+use self::wire::{Announcement, LIMITS};
+use crate::card::{Card, Host};
+use crate::mailbox::Exchange;
+use crate::poller::Poller;
+
+/// The mailbox's token in the epoll set. A socket's is the index of its link.
+const MAILBOX: u64 = u64::MAX;
+
+#[derive(Default)]
+struct Counters {
+    connections: u64,
+    frames: u64,
+    gathered: u64,
+    transfers: u64,
+}
+
+pub struct TcpEndpoint {
+    me: Process,
+    host: Host,
+    exchange: Arc<Exchange>,
+    poller: Poller,
+    /// One for each peer that was reached or that connected. None is ever removed.
+    links: Vec<Link>,
+    index_of: HashMap<Process, usize>,
+    /// How many links are open.
+    open: usize,
+    /// The links that have something to send or to report.
+    unsent: Vec<usize>,
+    /// The open links that are read at every poll. The others are found through `poller`.
+    busy: Vec<usize>,
+    /// When `poller` is next worth a system call. `None` means at once.
+    next_look: Option<Instant>,
+    /// Counts polls and flushes, each of which ends every burst.
+    epoch: u64,
+    /// A refused post may now be taken, and nobody has been kept awake for it yet.
+    made_room: bool,
+    armed: bool,
+    closing: bool,
+    counters: Counters,
+}
+
+// SAFETY: the only pointers are those of direct transfers, which belong to no thread.
+unsafe impl Send for TcpEndpoint {}
+
+impl TcpEndpoint {
+    pub(crate) fn new(me: Process, host: Host, exchange: Arc<Exchange>) -> Result<Self> {
+        let poller = Poller::new()?;
+        poller.add(&exchange.outcomes, EpollFlags::EPOLLIN, MAILBOX).cannot("watch an eventfd")?;
+        Ok(Self {
+            me,
+            host,
+            exchange,
+            poller,
+            links: Vec::new(),
+            index_of: HashMap::new(),
+            open: 0,
+            unsent: Vec::new(),
+            busy: Vec::new(),
+            next_look: None,
+            epoch: 0,
+            made_room: false,
+            armed: false,
+            closing: false,
+            counters: Counters::default(),
+        })
+    }
+
+    /// The index of `peer`'s link, which starts in `state` if it is new.
+    fn link_for(&mut self, peer: Process, state: State) -> usize {
+        *self.index_of.entry(peer).or_insert_with(|| {
+            self.links.push(Link::new(peer, state));
+            self.links.len() - 1
+        })
+    }
+
+    /// The index of `to`'s link, if it can take a frame of `len` bytes.
+    #[inline]
+    fn admit(&mut self, to: Process, len: usize) -> Option<usize> {
+        let index = *self.index_of.get(&to).expect("a peer is reached before it is posted to");
+        let link = &mut self.links[index];
+        match &mut link.state {
+            State::Open(_) | State::Dialling => {}
+            State::Ended => return None,
+            State::Unused(routes) => {
+                self.exchange.wanted.ring(Some((to, std::mem::take(routes))));
+                link.state = State::Dialling;
+            }
+        }
+        let has_room = link.outbox.has_room(len);
+        link.refused |= !has_room;
+        has_room.then_some(index)
+    }
+
+    #[inline]
+    fn write(&mut self, index: usize) -> bool {
+        let link = &mut self.links[index];
+        let wrote = link.write();
+        self.made_room |= wrote && std::mem::take(&mut link.refused);
+        wrote
+    }
+
+    /// Writes the frame just posted, unless it is better held.
+    fn dispatch_frame(&mut self, index: usize) {
+        let link = &mut self.links[index];
+        self.counters.frames += 1;
+        if link.blocked || link.burst.holds(self.epoch, link.outbox.frame_bytes(), Instant::now) {
+            self.counters.gathered += 1;
+        } else if self.write(index) {
+            self.links[index].burst.wrote(Instant::now);
+        }
+        self.list(index);
+        self.keep_promise();
+    }
+
+    /// Makes sure that polls attend to a link that needs it.
+    #[inline]
+    fn list(&mut self, index: usize) {
+        let link = &mut self.links[index];
+        if !link.listed && !link.is_idle() {
+            link.listed = true;
+            self.unsent.push(index);
+        }
+    }
+
+    fn watch(&mut self, index: usize, for_room: bool) {
+        self.links[index].watch(&self.poller, index as u64, for_room);
+        self.list(index);
+    }
+
+    #[inline(never)]
+    fn write_held(&mut self) {
+        for position in (0..self.unsent.len()).rev() {
+            let index = self.unsent[position];
+            if !self.links[index].blocked {
+                self.write(index);
+            }
+            // While closing, only a poll may take a link off the list: it may have to end it.
+            if self.links[index].is_idle() && !self.closing {
+                self.unlist(position);
+            }
+        }
+    }
+
+    fn unlist(&mut self, position: usize) {
+        let index = self.unsent.swap_remove(position);
+        self.links[index].listed = false;
+        self.watch(index, false);
+    }
+
+    /// Hands every socket to the epoll set, and says whether that set now tells the whole story.
+    fn prepare_to_sleep(&mut self) -> bool {
+        self.next_look = None;
+        self.write_held();
+        for position in (0..self.busy.len()).rev() {
+            self.demote(position);
+        }
+        let mut quiet = self.busy.is_empty() && !self.exchange.outcomes.is_rung();
+        for position in 0..self.unsent.len() {
+            let index = self.unsent[position];
+            self.watch(index, true);
+            let link = &self.links[index];
+            quiet &= !link.has_report() && !link.outbox.is_empty();
+        }
+        quiet & !std::mem::take(&mut self.made_room)
+    }
+
+    /// Follows whatever may change the links while another thread sleeps on them.
+    #[inline]
+    fn keep_promise(&mut self) {
+        if self.armed {
+            self.arm();
+        }
+    }
+
+    fn say_goodbye(&mut self, index: usize) {
+        self.links[index].outbox.push_frame(wire::GOODBYE, 0);
+        self.list(index);
+    }
+}
+
+impl Transport for TcpEndpoint {
+    fn limits(&mut self, _: Process) -> Limits {
+        LIMITS
+    }
+
+    #[inline]
+    fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
+        debug_assert!(kind < KINDS && len <= LIMITS.frame_bytes && !self.closing);
+        let Some(index) = self.admit(to, len) else { return Post::Retry };
+        fill(self.links[index].outbox.push_frame(kind, len));
+        self.dispatch_frame(index);
+        Post::Done
+    }
+
+    unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
+        let Some(index) = self.admit(to, Announcement::BYTES) else { return Post::Retry };
+        // SAFETY: the caller keeps the data until `sent`, or until `lost`, which drops the outbox.
+        unsafe { self.links[index].outbox.push_direct(transfer) };
+        self.counters.transfers += 1;
+        if !self.links[index].blocked {
+            self.write(index);
+        }
+        self.list(index);
+        self.keep_promise();
+        Post::Done
+    }
+
+    #[inline]
+    fn flush(&mut self) {
+        self.epoch += 1;
+        if self.has_unsent() {
+            self.write_held();
+            self.keep_promise();
+        }
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        (self.open > 0 || self.exchange.outcomes.is_rung()) && self.progress(sink)
+    }
+
+    #[inline]
+    fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+}
+
+impl Endpoint for TcpEndpoint {
+    fn reach(&mut self, peer: Process, cards: &dyn Cards) -> Result<bool> {
+        if peer == self.me || self.index_of.contains_key(&peer) {
+            return Ok(peer != self.me);
+        }
+        let Some(bytes) = cards.card(peer)? else { return Ok(false) };
+        let card = Card::decode(&bytes)
+            .ok_or_else(|| error!(Other, "{peer} published a TCP address that makes no sense"))?;
+        let routes = card.routes_from(self.host);
+        if routes.is_empty() {
+            return Ok(false);
+        }
+        self.link_for(peer, State::Unused(routes));
+        Ok(true)
+    }
+
+    fn arm(&mut self) -> bool {
+        let quiet = self.prepare_to_sleep();
+        if self.armed && !quiet {
+            self.exchange.outcomes.ring(None);
+        }
+        self.armed |= quiet;
+        quiet
+    }
+
+    fn disarm(&mut self) {
+        self.armed = false;
+    }
+
+    fn wake_fd(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+
+    fn close(&mut self) {
+        if std::mem::replace(&mut self.closing, true) {
+            return;
+        }
+        for index in 0..self.links.len() {
+            if matches!(self.links[index].state, State::Open(_)) {
+                self.say_goodbye(index);
+            }
+        }
+        self.flush();
+    }
+
+    fn is_closed(&self) -> bool {
+        self.open == 0 && !self.has_unsent() && !self.exchange.outcomes.is_rung()
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        vec![
+            ("connections", self.counters.connections),
+            ("frames sent", self.counters.frames),
+            ("frames gathered", self.counters.gathered),
+            ("direct transfers sent", self.counters.transfers),
+            ("strays dropped", self.exchange.strays.load(Relaxed)),
+        ]
+    }
+}

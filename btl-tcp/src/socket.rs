@@ -1,0 +1,140 @@
+//! A non-blocking TCP socket that raises no signal and is not inherited.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::ptr::null;
+
+use base::fd::Private;
+use libc::{c_long, iovec};
+use socket2::{Domain, Type};
+
+#[derive(Debug)]
+pub struct Socket(Private<socket2::Socket>);
+
+impl Socket {
+    fn new(address: SocketAddr) -> io::Result<Self> {
+        let domain = Domain::for_address(address);
+        Ok(Self(Private::new(socket2::Socket::new(domain, Type::STREAM.nonblocking(), None)?)))
+    }
+
+    /// Listens on a port of the kernel's choice.
+    pub fn listen(loopback_only: bool) -> io::Result<(Self, SocketAddr)> {
+        if loopback_only {
+            return Self::listen_at((Ipv4Addr::LOCALHOST, 0).into());
+        }
+        Self::listen_at((Ipv6Addr::UNSPECIFIED, 0).into())
+            .or_else(|_| Self::listen_at((Ipv4Addr::UNSPECIFIED, 0).into()))
+    }
+
+    fn listen_at(address: SocketAddr) -> io::Result<(Self, SocketAddr)> {
+        let socket = Self::new(address)?;
+        if address.is_ipv6() {
+            socket.0.set_only_v6(false)?;
+        }
+        socket.0.bind(&address.into())?;
+        // The kernel cuts this down to the longest queue that it allows.
+        socket.0.listen(i32::MAX)?;
+        let bound = socket.0.local_addr()?.as_socket().ok_or(ErrorKind::AddrNotAvailable)?;
+        Ok((socket, bound))
+    }
+
+    pub fn accept(&self) -> io::Result<Self> {
+        let (socket, _) = self.0.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
+        Ok(Self(Private::new(socket)))
+    }
+
+    /// Begins to connect. The socket becomes writable when [`Self::is_connected`] has news.
+    pub fn connect(address: SocketAddr) -> io::Result<Self> {
+        let socket = Self::new(address)?;
+        match socket.0.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(socket),
+        }
+    }
+
+    pub fn is_connected(&self) -> io::Result<bool> {
+        self.0.take_error()?.map_or_else(|| Ok(self.0.peer_addr().is_ok()), Err)
+    }
+
+    /// Sets the options of a connection that is to carry frames.
+    pub fn tune(&self) -> io::Result<()> {
+        self.0.set_tcp_nodelay(true)?;
+        let peer = self.0.peer_addr().ok().and_then(|address| address.as_socket());
+        if peer.is_some_and(|address| address.ip().to_canonical().is_loopback()) {
+            // Loopback has no congestion, and a default that paces, as BBR does, only slows it.
+            // Where the choice is forbidden the default still works.
+            let _ = self.0.set_tcp_congestion(b"reno");
+        }
+        Ok(())
+    }
+
+    /// Returns how many bytes came, which is zero if none is waiting. The end of the stream is
+    /// the error [`ErrorKind::UnexpectedEof`].
+    #[inline]
+    pub fn receive(&self, into: &mut [u8]) -> io::Result<usize> {
+        // SAFETY: a slice is valid for writes of its length.
+        unsafe { self.receive_raw(into.as_mut_ptr(), into.len()) }
+    }
+
+    /// [`Self::receive`] for memory that may be uninitialised.
+    ///
+    /// # Safety
+    /// `into` is valid for writes of `len` bytes.
+    #[inline]
+    pub unsafe fn receive_raw(&self, into: *mut u8, len: usize) -> io::Result<usize> {
+        debug_assert!(len > 0, "an empty read looks like the end of the stream");
+        let none = null::<u8>();
+        // SAFETY: the caller vouches for the buffer, and no address is asked for.
+        match unsafe { libc::syscall(libc::SYS_recvfrom, self.number(), into, len, 0, none, none) }
+        {
+            0 => Err(ErrorKind::UnexpectedEof.into()),
+            result => count(result),
+        }
+    }
+
+    /// Returns how many bytes the kernel took, which is zero if it has no room.
+    #[inline]
+    pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        let (data, len, flags) = (bytes.as_ptr(), bytes.len(), libc::MSG_NOSIGNAL);
+        // SAFETY: a slice is valid for reads of its length, and no address is given.
+        count(unsafe {
+            libc::syscall(libc::SYS_sendto, self.number(), data, len, flags, null::<u8>(), 0)
+        })
+    }
+
+    /// [`Self::send`] for several pieces.
+    ///
+    /// # Safety
+    /// Every piece is valid for reads.
+    pub unsafe fn send_pieces(&self, pieces: &mut [iovec]) -> io::Result<usize> {
+        // SAFETY: all zeros is an empty header, and the caller vouches for the pieces.
+        count(unsafe {
+            let mut header: libc::msghdr = std::mem::zeroed();
+            header.msg_iov = pieces.as_mut_ptr();
+            header.msg_iovlen = pieces.len() as _;
+            libc::syscall(libc::SYS_sendmsg, self.number(), &raw const header, libc::MSG_NOSIGNAL)
+        })
+    }
+
+    /// The data path calls the kernel by number. The C library's wrappers are cancellation points,
+    /// which cost locked instructions and would let a thread end halfway through a frame.
+    fn number(&self) -> c_long {
+        self.0.as_raw_fd().into()
+    }
+}
+
+#[inline]
+fn count(result: c_long) -> io::Result<usize> {
+    usize::try_from(result).or_else(|_| match nix::Error::last() {
+        // A call that never sleeps is not interrupted, and if it were the next poll repeats it.
+        nix::Error::EAGAIN | nix::Error::EINTR => Ok(0),
+        error => Err(error.into()),
+    })
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
