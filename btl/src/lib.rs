@@ -14,6 +14,8 @@
 //!
 //! Every transport passes the suite in `conformance`.
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod loopback;
 
 use std::os::fd::BorrowedFd;

@@ -7,6 +7,8 @@
 mod dial;
 mod greeting;
 mod lobby;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};

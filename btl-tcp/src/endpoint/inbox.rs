@@ -132,3 +132,29 @@ impl Inbox {
 fn nonsense(what: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("it sent {what}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use btl::conformance::Ledger;
+
+    use super::*;
+
+    fn complaint(stream: &[u8]) -> String {
+        let mut inbox = Inbox::new();
+        inbox.bytes[..stream.len()].copy_from_slice(stream);
+        inbox.end = stream.len();
+        inbox.deliver(Process(0), &mut Ledger::new(Process(1), 2)).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_frame_that_is_too_long_is_refused_by_its_header_alone() {
+        let complaint = complaint(&wire::header(0, LIMITS.frame_bytes + 1));
+        assert_eq!(complaint, "it sent a frame of 66561 bytes, where 66560 is the most");
+    }
+
+    #[test]
+    fn an_unknown_kind_or_a_short_announcement_is_refused() {
+        assert_eq!(complaint(&wire::header(200, 0)), "it sent a frame of kind 200 and 0 bytes");
+        assert!(complaint(&wire::header(wire::DIRECT, 0)).ends_with("kind 128 and 0 bytes"));
+    }
+}
