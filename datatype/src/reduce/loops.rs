@@ -1,0 +1,117 @@
+//! One element-wise loop, compiled once for each instruction set.
+
+/// `(left, right, out, bytes)`. All three are valid for the bytes, which must be whole elements.
+pub(super) type Loop = unsafe fn(*const u8, *const u8, *mut u8, usize);
+
+/// What a loop does to two elements.
+pub(super) trait Combine<T> {
+    fn combine(left: T, right: T) -> T;
+}
+
+/// Ascending: a CPU that has one has those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Isa {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Isa {
+    pub const ALL: &[Isa] = &[
+        Isa::Portable,
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2,
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512,
+    ];
+
+    #[inline]
+    pub fn best() -> Isa {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+                return Isa::Avx512;
+            } else if has!("avx2") {
+                return Isa::Avx2;
+            }
+        }
+        Isa::Portable
+    }
+
+    pub const fn vectorised<T: Copy, C: Combine<T>>(self) -> Loop {
+        match self {
+            Isa::Portable => portable::<T, C>,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => avx2::<T, C>,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => avx512::<T, C>,
+        }
+    }
+}
+
+/// For elements that no vector unit handles.
+#[inline(always)]
+pub(super) unsafe fn plain<T: Copy, C: Combine<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+) {
+    let (left, right, out) = (left.cast::<T>(), right.cast::<T>(), out.cast::<T>());
+    assert!(bytes.is_multiple_of(size_of::<T>()), "an operand ends inside an element");
+    for i in 0..bytes / size_of::<T>() {
+        // SAFETY: each has that many elements, and any bits are a valid `T`.
+        unsafe {
+            let result = C::combine(left.add(i).read_unaligned(), right.add(i).read_unaligned());
+            out.add(i).write_unaligned(result);
+        }
+    }
+}
+
+/// The compiler vectorises a loop only behind a test that its pointers are apart, which an
+/// operation in place fails. So each way of coinciding gets a copy in which it is plain to see.
+#[inline(always)]
+unsafe fn portable<T: Copy, C: Combine<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+) {
+    // SAFETY: every arm is the same call.
+    unsafe {
+        if right == out {
+            plain::<T, C>(left, out, out, bytes);
+        } else if left == out {
+            plain::<T, C>(out, right, out, bytes);
+        } else {
+            plain::<T, C>(left, right, out, bytes);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn avx2<T: Copy, C: Combine<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+) {
+    // SAFETY: the same contract.
+    unsafe { portable::<T, C>(left, right, out, bytes) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+unsafe fn avx512<T: Copy, C: Combine<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+) {
+    // SAFETY: the same contract.
+    unsafe { portable::<T, C>(left, right, out, bytes) }
+}
