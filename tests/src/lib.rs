@@ -1,1 +1,60 @@
-//! Whole MPI jobs.
+//! The harness for tests that run whole jobs.
+//!
+//! ```no_run
+//! use tests::{Job, Transport, compile};
+//!
+//! // tests/c/ring.c, compiled with Keel's mpicc.
+//! let job = Job::new(compile("ring")).ranks(3).transport(Transport::Tcp).arg("100");
+//! assert_eq!(job.run().success().stdout, "done\n");
+//! ```
+//!
+//! Every job has a deadline, and a job that overruns it or leaves a process behind fails its test.
+//! The tests use `target/dist`, which they bring up to date, or the installation in `TEST_DIST`.
+
+mod job;
+pub mod suites;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+pub use job::{Finished, Job, Launcher, Running, Transport};
+pub use xtask::dist::Dist;
+
+/// The installation under test.
+pub fn dist() -> &'static Dist {
+    static DIST: OnceLock<Result<Dist, String>> = OnceLock::new();
+    let dist = DIST.get_or_init(|| match std::env::var_os("TEST_DIST") {
+        Some(prefix) => Ok(Dist { prefix: prefix.into() }),
+        None => xtask::dist::build().map_err(|error| format!("{error:#}")),
+    });
+    dist.as_ref().unwrap_or_else(|error| panic!("cannot build Keel: {error}"))
+}
+
+/// The program made from `tests/c/{name}.c`, which is compiled only when it has changed.
+#[track_caller]
+pub fn compile(name: &str) -> PathBuf {
+    let source = xtask::root().join("tests/c").join(name).with_added_extension("c");
+    // A program remembers where its library is, so each installation has its own.
+    let folder = dist().prefix.to_string_lossy().replace('/', "_");
+    let program = xtask::target().join("test-programs").join(folder).join(name);
+    or_panic(dist().compile(&source, &program));
+    program
+}
+
+/// For a test that this machine cannot run, just before it returns. In CI that is a failure.
+#[track_caller]
+pub fn skip(reason: impl std::fmt::Display) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "this test cannot run: {reason}");
+    let thread = std::thread::current();
+    // The test runner would hide `eprintln!`.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
+}
+
+#[track_caller]
+fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error:#}"),
+    }
+}

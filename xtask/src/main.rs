@@ -1,1 +1,31 @@
-fn main() {}
+use anyhow::Result;
+use clap::Parser;
+
+/// Builds, tests and measures Keel
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Builds a relocatable installation in target/dist
+    Dist,
+    /// Builds Keel and runs an example on each transport
+    Demo,
+    /// Installs what the tests need, and runs all but the long ones
+    Test,
+    /// Runs the long suites
+    Conformance {
+        /// Only the cases whose names hold this text
+        filter: Option<String>,
+    },
+    /// Writes the generated pages of docs/
+    Generate,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Dist => xtask::dist::build().map(|dist| println!("{}", dist.prefix.display())),
+        Task::Demo => xtask::demo::run(),
+        Task::Test => xtask::test::run(),
+        Task::Conformance { filter } => xtask::conformance::run(filter.as_deref()),
+        Task::Generate => xtask::generate::write(),
+    }
+}

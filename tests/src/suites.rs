@@ -1,0 +1,115 @@
+//! Other people's programs, run on Keel as they were shipped.
+
+use std::process::Command;
+use std::time::Duration;
+
+use xtask::supervise::Outcome;
+use xtask::{capture, provision};
+
+use crate::{Job, Launcher, Transport, dist, skip};
+
+/// The benchmarks that IMB-MPI1 runs when none is named.
+const IMB_BENCHMARKS: &str = "PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_scatter \
+    Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv Bcast Barrier";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub launcher: Launcher,
+    pub transport: Transport,
+    pub ranks: usize,
+    pub allowed: Duration,
+}
+
+/// Makes a test named `launcher::transport::name` of each `name: ranks`, for both launchers and
+/// both transports. It calls `run` with the [`Setup`].
+#[macro_export]
+macro_rules! on_each_launcher_and_transport {
+    ($seconds:literal seconds; $($name:ident: $ranks:literal ranks, $run:path;)*) => {
+        $crate::on_each_launcher_and_transport!(@in keel Keel $seconds $($name $ranks $run,)*);
+        $crate::on_each_launcher_and_transport!(@in hydra Hydra $seconds $($name $ranks $run,)*);
+    };
+    (@in $module:ident $launcher:ident $($rest:tt)*) => {
+        mod $module {
+            use super::*;
+            $crate::on_each_launcher_and_transport!(@on sm Sm $launcher $($rest)*);
+            $crate::on_each_launcher_and_transport!(@on tcp Tcp $launcher $($rest)*);
+        }
+    };
+    (@on $module:ident $transport:ident $launcher:ident $seconds:literal
+        $($name:ident $ranks:literal $run:path,)*) => {
+        mod $module {
+            use super::*;
+            $(#[test]
+            fn $name() {
+                $run($crate::suites::Setup {
+                    launcher: $crate::Launcher::$launcher,
+                    transport: $crate::Transport::$transport,
+                    ranks: $ranks,
+                    allowed: std::time::Duration::from_secs($seconds),
+                });
+            })*
+        }
+    };
+}
+
+/// Whether this machine can run jobs under `launcher`. If not, the test is [`skip`]ped.
+pub fn can_use(launcher: Launcher) -> bool {
+    if launcher != Launcher::Hydra {
+        return true;
+    }
+    let tried = capture(xtask::sandbox::command().args(["mpiexec.mpich", "--version"]));
+    tried.map_err(|why| skip(format_args!("it needs MPICH and namespaces: {why:#}"))).is_ok()
+}
+
+impl Setup {
+    /// Runs Intel's IMB-MPI1, which checks no data, and sees every benchmark to its end.
+    pub fn imb(self, arguments: &str) {
+        let intel = match provision::intel_mpi() {
+            Ok(prefix) => prefix,
+            Err(why) => return skip(format_args!("{why:#}")),
+        };
+        let job = Job::new(intel.join("bin/IMB-MPI1")).args(arguments.split_whitespace());
+        let Some(outcome) = self.run_on_keel(job) else { return };
+        for name in IMB_BENCHMARKS.split(' ') {
+            let heading = format!("# Benchmarking {name} ");
+            assert!(outcome.stdout.contains(&heading), "{name} was not run by {outcome}");
+        }
+        assert!(outcome.stdout.contains("All processes entering MPI_Finalize"), "{outcome}");
+    }
+
+    /// Runs NetPIPE's integrity check, and sees it pass for messages of `largest` bytes or so.
+    pub fn netpipe(self, largest: usize, arguments: &str) {
+        if capture(Command::new("sh").args(["-c", "command -v NPmpich2"])).is_err() {
+            return skip("it needs Debian's netpipe-mpich2");
+        }
+        let job = Job::new("NPmpich2").args(["-i", "-o", "/dev/null", "-u", &largest.to_string()]);
+        let Some(outcome) = self.run_on_keel(job.args(arguments.split_whitespace())) else {
+            return;
+        };
+        let passed = outcome.stderr.lines().filter(|line| line.ends_with("Integrity check passed"));
+        let sizes = passed.filter_map(|line| line.split_whitespace().nth(1)?.parse().ok());
+        assert!(sizes.max() >= Some(largest / 2), "the check stopped short in {outcome}");
+        assert!(!outcome.stderr.contains("Integrity check failed"), "{outcome}");
+    }
+
+    /// The dynamic loader is the witness that each rank had Keel's library, and no other MPI.
+    fn run_on_keel(self, job: Job) -> Option<Outcome> {
+        can_use(self.launcher).then_some(())?;
+        let logs = tempfile::tempdir().unwrap();
+        let job = job.launcher(self.launcher).transport(self.transport).ranks(self.ranks);
+        let job = job.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", logs.path().join("loader"));
+        let outcome = job.deadline(self.allowed).run().success();
+
+        let keel = dist().lib().join("libmpi.so.12").canonicalize().unwrap();
+        let mut loaded = Vec::new();
+        for log in logs.path().read_dir().unwrap() {
+            let log = std::fs::read_to_string(log.unwrap().path()).unwrap();
+            let libraries =
+                log.lines().filter_map(|line| Some(line.split_once("calling init: ")?.1));
+            let mpis = libraries.filter(|path| path.contains("/libmpi"));
+            loaded.extend(mpis.map(|path| std::fs::canonicalize(path).unwrap()));
+        }
+        assert_eq!(loaded, vec![keel; self.ranks], "the MPI libraries loaded by {outcome}");
+        Some(outcome)
+    }
+}

@@ -1,0 +1,98 @@
+//! The installation. No file in it names its own place, so it can be moved or copied.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{capture, cargo, lock, refresh, root, run, target};
+
+const SONAME: &str = "libmpi.so.12";
+const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
+/// Links, and not copies, so that a process that asks for two of the names loads one library.
+const LINKS: [(&str, &str); 4] = [
+    ("bin/mpirun", "mpiexec"),
+    ("lib/libmpi.so", SONAME),
+    ("lib/libmpich.so.12", SONAME),
+    ("lib/libmpi.so.0", SONAME),
+];
+const EXPORTS: &str = "{ global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; local: *; };\n";
+
+#[derive(Clone, Debug)]
+pub struct Dist {
+    pub prefix: PathBuf,
+}
+
+impl Dist {
+    pub fn bin(&self, name: &str) -> PathBuf {
+        self.prefix.join("bin").join(name)
+    }
+
+    pub fn lib(&self) -> PathBuf {
+        self.prefix.join("lib")
+    }
+
+    /// Compiles one C file with this installation's `mpicc`, unless `output` is up to date.
+    /// Headers beside the source count as part of it.
+    pub fn compile(&self, source: &Path, output: &Path) -> Result<()> {
+        let mut inputs = vec![source.to_owned(), self.prefix.join("include/mpi.h")];
+        for folder in source.ancestors().skip(1).take_while(|folder| *folder != root()) {
+            let files = folder.read_dir()?.flatten().map(|entry| entry.path());
+            inputs.extend(files.filter(|file| file.extension().is_some_and(|end| end == "h")));
+        }
+        let _lock = lock("compile")?;
+        refresh(output, &inputs, |draft| {
+            let mut mpicc = Command::new(self.bin("mpicc"));
+            capture(mpicc.args(C_FLAGS).arg(source).arg("-lm").arg("-o").arg(draft)).map(drop)
+        })
+    }
+}
+
+/// How all of the project's C is compiled.
+pub const C_FLAGS: [&str; 7] = ["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"];
+
+/// Brings `target/dist` up to date. Any number of processes may do so at once.
+pub fn build() -> Result<Dist> {
+    let _lock = lock("dist")?;
+    run(&mut cargo("build --quiet --package launch --profile programs"))?;
+    run(&mut cargo("rustc --quiet --package mpi-abi --release --crate-type staticlib"))?;
+
+    let dist = Dist { prefix: target().join("dist") };
+    for name in PROGRAMS {
+        let built = target().join("programs").join(name);
+        // `install` does the writing: were the file open here while another thread forks, running
+        // it could fail as busy.
+        refresh(&dist.bin(name), std::slice::from_ref(&built), |draft| {
+            run(Command::new("install").arg(&built).arg(draft))
+        })?;
+    }
+    let inputs = [target().join("release/libmpi_abi.a"), root().join(file!())];
+    refresh(&dist.lib().join(SONAME), &inputs, |draft| link(&inputs[0], draft))?;
+    for (name, original) in LINKS {
+        let path = dist.prefix.join(name);
+        if !path.is_symlink() {
+            std::os::unix::fs::symlink(original, path)?;
+        }
+    }
+    Ok(dist)
+}
+
+/// A `cdylib` would not export the weak `MPI_` aliases. The symbol table stays, for profilers.
+fn link(archive: &Path, output: &Path) -> Result<()> {
+    let exports = archive.with_extension("exports");
+    std::fs::write(&exports, EXPORTS)?;
+    run(Command::new("cc")
+        .args(["-shared", "-o"])
+        .arg(output)
+        .arg(format!("-Wl,-soname,{SONAME}"))
+        .args(["-Xlinker", "--version-script", "-Xlinker"])
+        .arg(exports)
+        // Plain -Bsymbolic would hide the program's copies of exported data from the library.
+        .arg("-Wl,-Bsymbolic-functions")
+        // The service thread and the fork handlers outlive a dlclose.
+        .arg("-Wl,-z,nodelete")
+        .arg("-Wl,--gc-sections,--as-needed,-z,defs,-z,relro,-z,now,-z,noexecstack")
+        .arg("-Wl,--whole-archive")
+        .arg(archive)
+        .args(["-Wl,--no-whole-archive", "-pthread", "-ldl"]))
+}

@@ -1,0 +1,87 @@
+//! What cargo cannot do alone: link and lay out an installation, fetch other people's programs, and
+//! run whole jobs. The job tests use it as a library.
+
+pub mod conformance;
+pub mod demo;
+pub mod dist;
+pub mod generate;
+pub mod provision;
+pub mod sandbox;
+pub mod supervise;
+mod table;
+pub mod test;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// The top of the repository.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the repository")
+}
+
+pub fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// Waits until no other thread or process holds the lock `name`. Dropping the file releases it.
+pub fn lock(name: &str) -> Result<File> {
+    let folder = target().join("locks");
+    std::fs::create_dir_all(&folder)?;
+    let file = File::create(folder.join(name))?;
+    file.lock().with_context(|| format!("cannot lock {name}"))?;
+    Ok(file)
+}
+
+/// Has `make` write `output` anew unless it is newer than all of `inputs`. It goes into place in
+/// one step, so a job that is using the old one comes to no harm. The caller holds a [`lock`].
+pub fn refresh(
+    output: &Path,
+    inputs: &[PathBuf],
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let made = modified(output);
+    if inputs.iter().all(|input| modified(input).is_some_and(|changed| Some(changed) < made)) {
+        return Ok(());
+    }
+    std::fs::create_dir_all(output.parent().context("an output needs a folder")?)?;
+    let draft = output.with_added_extension("new");
+    make(&draft)?;
+    std::fs::rename(draft, output).with_context(|| format!("cannot replace {}", output.display()))
+}
+
+/// Runs `command` and returns its standard output. What else it says is shown only if it fails.
+pub fn capture(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(output.status.success(), "{command:?} failed ({}):\n{out}{err}", output.status);
+    Ok(out.into_owned())
+}
+
+/// Runs `command` in plain sight.
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
+}
+
+/// `cargo` with the words of `arguments`.
+fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root()).env("CARGO_TARGET_DIR", target()).args(arguments.split(' '));
+    command
+}
+
+/// Keeps the caller's own MPI settings, and any job that the caller is part of, out of `command`.
+pub fn clear_mpi_environment(command: &mut Command) {
+    const PREFIXES: [&str; 8] =
+        ["KEEL_", "OMPI_", "PMI_", "PMIX_", "SLURM_", "MPIR_", "I_MPI_", "LD_LIBRARY_PATH"];
+    for (name, _) in std::env::vars_os() {
+        if PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+}

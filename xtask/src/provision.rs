@@ -1,0 +1,91 @@
+//! Installs other people's programs: Debian's on the machine, the rest under `target/peers`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{capture, lock, target};
+
+/// What the tests run, and the Debian package that has it.
+const PROGRAMS: [(&str, &str); 7] = [
+    ("cc", "gcc"),
+    ("readelf", "binutils"),
+    ("ip", "iproute2"),
+    ("unshare", "util-linux"),
+    ("pip3", "python3-pip"),
+    ("mpiexec.mpich", "mpich"),
+    ("NPmpich2", "netpipe-mpich2"),
+];
+
+/// `PATH`, and the folders that Debian leaves out of it for ordinary users.
+pub fn search_path() -> String {
+    format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default())
+}
+
+fn is_installed(program: &str) -> bool {
+    std::env::split_paths(&search_path()).any(|folder| folder.join(program).is_file())
+}
+
+/// Installs the Debian packages that the tests lack, or names them if it has no right to.
+pub fn debian_packages() -> Result<()> {
+    let _lock = lock("debian")?;
+    let missing = PROGRAMS.iter().filter(|(program, _)| !is_installed(program));
+    let missing = missing.map(|&(_, package)| package).collect::<Vec<_>>().join(" ");
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let is_root = nix::unistd::geteuid().is_root();
+    let may_sudo = || capture(Command::new("sudo").args(["-n", "true"])).is_ok();
+    ensure!(
+        is_installed("apt-get") && (is_root || may_sudo()),
+        "the tests need these Debian packages, or their like: {missing}"
+    );
+    eprintln!("Installing {missing}");
+    let script = format!(
+        "apt-get update && \
+         DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends {missing}"
+    );
+    let shell: &[_] = if is_root { &["sh", "-c"] } else { &["sudo", "-n", "sh", "-c"] };
+    capture(Command::new(shell[0]).args(&shell[1..]).arg(script)).map(drop)
+}
+
+/// Intel MPI's run time, whose `bin/` has the IMB suites.
+pub fn intel_mpi() -> Result<PathBuf> {
+    const REQUIREMENT: &str = "impi-rt==2021.19.*";
+    once("intel", REQUIREMENT, |prefix| {
+        // Debian's pip would add `local/` to a plain prefix; this scheme has none.
+        let mut pip = Command::new("pip3");
+        pip.env("DEB_PYTHON_INSTALL_LAYOUT", "deb");
+        pip.args(["install", "--ignore-installed", REQUIREMENT, "--prefix"]).arg(prefix);
+        pip
+    })
+}
+
+/// `name` from conda-forge, in an environment of its own.
+pub fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
+    let requirement = format!("{name}={version}");
+    once(name, &requirement, |prefix| {
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "--yes", "--override-channels", "-c", "conda-forge", "-p"]);
+        micromamba.arg(prefix).arg(&requirement);
+        micromamba
+    })
+}
+
+/// A stamp is written last, so an installation that was cut short is begun again.
+fn once(name: &str, requirement: &str, installer: impl Fn(&Path) -> Command) -> Result<PathBuf> {
+    let _lock = lock(name)?;
+    let prefix = target().join("peers").join(name);
+    let stamp = prefix.join("installed");
+    if !std::fs::read_to_string(&stamp).is_ok_and(|installed| installed == requirement) {
+        eprintln!("Installing {requirement} into {}", prefix.display());
+        if prefix.exists() {
+            std::fs::remove_dir_all(&prefix)?;
+        }
+        capture(&mut installer(&prefix))
+            .with_context(|| format!("cannot install {requirement}"))?;
+        std::fs::write(stamp, requirement)?;
+    }
+    Ok(prefix)
+}
