@@ -93,29 +93,48 @@ classes! {
 
 /// It is one pointer wide, so a `Result` costs the fast path a register.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}", .0.1)]
-pub struct Error(Box<(Class, String)>);
+#[error("{}", .0.message)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    class: Class,
+    message: String,
+    code: Option<i32>,
+}
 
 impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: impl Display) -> Self {
-        Self(Box::new((class, message.to_string())))
+        Self(Box::new(Details { class, message: message.to_string(), code: None }))
+    }
+
+    /// The failure of one of the program's own callbacks, whose `code` goes back to it unchanged.
+    #[cold]
+    pub fn from_callback(what: &str, code: i32) -> Self {
+        let message = format!("{what} returned error code {code}");
+        Self(Box::new(Details { class: Class::Other, message, code: Some(code) }))
+    }
+
+    pub fn callback_code(&self) -> Option<i32> {
+        self.0.code
     }
 
     pub fn class(&self) -> Class {
-        self.0.0
+        self.0.class
     }
 
     pub fn message(&self) -> &str {
-        &self.0.1
+        &self.0.message
     }
 
     /// Puts `{context}: ` before the message.
     #[cold]
     #[must_use]
-    pub fn context(self, context: impl Display) -> Self {
-        Self::new(self.class(), format_args!("{context}: {self}"))
+    pub fn context(mut self, context: impl Display) -> Self {
+        self.0.message = format!("{context}: {self}");
+        self
     }
 }
 

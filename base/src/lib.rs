@@ -33,3 +33,13 @@ pub fn say(message: impl std::fmt::Display) {
     use std::io::Write;
     let _ = std::io::stderr().write_all(format!("keel: {message}\n").as_bytes());
 }
+
+/// Bytes that are equal in exactly those processes that share a kernel and a network namespace,
+/// and so a loopback interface and abstract sockets.
+pub fn host_identity() -> Vec<u8> {
+    let mut identity = std::fs::read("/proc/sys/kernel/random/boot_id")
+        .unwrap_or_else(|_| hostname().into_bytes());
+    let namespace = std::fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
+    identity.extend(namespace.as_os_str().as_encoded_bytes());
+    identity
+}

@@ -61,6 +61,16 @@ impl<T> Slab<T> {
         }
     }
 
+    /// Like [`remove`](Self::remove), but drops the value where it lies.
+    #[inline(always)]
+    pub fn discard(&mut self, key: u32) {
+        let entry = &mut self.entries[key as usize];
+        if matches!(entry, Entry::Free { .. }) {
+            unused(key);
+        }
+        *entry = Entry::Free { next: std::mem::replace(&mut self.first_free, key) };
+    }
+
     #[inline(always)]
     pub fn get(&self, key: u32) -> Option<&T> {
         match self.entries.get(key as usize) {
@@ -75,6 +85,13 @@ impl<T> Slab<T> {
             Some(Entry::Used(value)) => Some(value),
             _ => None,
         }
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.entries.iter_mut().filter_map(|entry| match entry {
+            Entry::Used(value) => Some(value),
+            Entry::Free { .. } => None,
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {

@@ -1,1 +1,19 @@
 //! The shared-memory transport.
+//!
+//! The ranks of a host share one anonymous, sparse file (`segment`), which the lowest of them
+//! creates and hands to the others (`join`). It has room for a one-way `ring` between each pair,
+//! but a ring is mapped and touched only once it is used. A rank that goes to sleep says so in
+//! the segment (`sleep`), and whoever has news for it rings its `doorbell`.
+//!
+//! A message costs no system call and no locked instruction while its receiver is awake.
+
+mod doorbell;
+mod endpoint;
+mod join;
+mod ring;
+mod segment;
+mod sleep;
+mod sync;
+
+pub use endpoint::SmEndpoint;
+pub use join::Sm;

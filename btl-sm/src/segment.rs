@@ -1,0 +1,212 @@
+//! The file that a host's ranks share: a table of members, then a ring for each ordered pair.
+//!
+//! It is a sealed `memfd`: it has no name to leave behind, no file system to fill, and cannot be
+//! truncated under a mapping. Pages exist only once they are touched.
+
+use std::cell::UnsafeCell;
+use std::num::NonZero;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use base::fd::{Private, retry};
+use base::{OsContext, Result, fail};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, munmap};
+use nix::sys::resource::{Resource, getrlimit};
+
+use crate::doorbell::Address;
+use crate::ring::{Geometry, Ring};
+use crate::sleep;
+
+/// Parts of the file start at multiples of this, which is a multiple of every page size.
+const ALIGN: usize = 64 << 10;
+
+/// What a rank shows its neighbours. All of it is read often and written seldom.
+#[repr(C, align(128))]
+pub struct Member {
+    pub state: sleep::State,
+    /// How many neighbours have announced a ring to this member.
+    callers: AtomicU32,
+    /// Written before the file is handed out, and zero for a neighbour that takes no part.
+    address: UnsafeCell<Address>,
+}
+
+impl Member {
+    pub fn address(&self) -> Option<Address> {
+        // SAFETY: nobody writes it once a `Segment` exists.
+        Some(unsafe { *self.address.get() }).filter(|address| *address != Address::default())
+    }
+
+    #[inline(always)]
+    pub fn caller_count(&self) -> u32 {
+        self.callers.load(Acquire)
+    }
+}
+
+/// Part of the file, mapped.
+pub struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping belongs to the process, not to a thread.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    fn new(file: BorrowedFd, offset: usize, len: usize) -> Result<Self> {
+        let size = NonZero::new(len).expect("no part of the file is empty");
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: the kernel chooses the address, so nothing is replaced. The advice only keeps
+        // a forked child from holding the memory, and may fail.
+        let start = unsafe {
+            let start = mmap(None, size, access, MapFlags::MAP_SHARED, file, offset as libc::off_t)
+                .cannot("map shared memory")?;
+            let _ = madvise(start, len, MmapAdvise::MADV_DONTFORK);
+            start
+        };
+        Ok(Self { start: start.cast(), len })
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: whatever points into a mapping is kept beside it and goes with it.
+        let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// Members are numbered by their position among the host's ranks.
+pub struct Segment {
+    file: Private<OwnedFd>,
+    table: Mapping,
+    ranks: usize,
+    geometry: Geometry,
+}
+
+/// The members, and for each a bit set of its callers.
+fn table_bytes(ranks: usize) -> usize {
+    ranks * (size_of::<Member>() + ranks.div_ceil(64) * 8)
+}
+
+fn ring_offset(ranks: usize, ring: usize) -> usize {
+    let stride = Geometry::for_ranks(ranks).total_bytes().next_multiple_of(ALIGN);
+    table_bytes(ranks).next_multiple_of(ALIGN) + ring * stride
+}
+
+impl Segment {
+    /// `addresses` has an entry for each of the host's ranks.
+    pub fn create(addresses: &[Option<Address>]) -> Result<Self> {
+        let ranks = addresses.len();
+        let bytes = ring_offset(ranks, ranks * ranks);
+        // Going past this limit would raise SIGXFSZ.
+        if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| soft < bytes as u64) {
+            fail!(
+                Other,
+                "shared memory for {ranks} ranks needs an RLIMIT_FSIZE (ulimit -f) of {bytes} bytes; \
+                 raise it or set KEEL_BTL=^sm"
+            );
+        }
+        let file = memfd_create(c"keel-sm", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)
+            .cannot("create shared memory")?;
+        retry(|| nix::unistd::ftruncate(&file, bytes as libc::off_t))
+            .cannot("size shared memory")?;
+        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))
+            .cannot("seal shared memory")?;
+        let segment = Self::open(Private::new(file), ranks)?;
+        for (index, address) in addresses.iter().enumerate() {
+            // SAFETY: nobody else has the file yet.
+            unsafe { *segment.member(index).address.get() = address.unwrap_or_default() };
+        }
+        Ok(segment)
+    }
+
+    pub fn open(file: Private<OwnedFd>, ranks: usize) -> Result<Self> {
+        let bytes = nix::sys::stat::fstat(&file).cannot("inspect shared memory")?.st_size;
+        if bytes as usize != ring_offset(ranks, ranks * ranks) {
+            fail!(
+                Other,
+                "the shared memory was not made for {ranks} ranks by this version of Keel"
+            );
+        }
+        let table = Mapping::new(file.as_fd(), 0, table_bytes(ranks))?;
+        Ok(Self { file, table, ranks, geometry: Geometry::for_ranks(ranks) })
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    #[inline(always)]
+    pub fn member(&self, index: usize) -> &Member {
+        assert!(index < self.ranks);
+        // SAFETY: the table opens with `ranks` members, for which zero bytes are valid.
+        unsafe { self.table.start.cast::<Member>().add(index).as_ref() }
+    }
+
+    fn caller_bits(&self, index: usize) -> &[AtomicU64] {
+        assert!(index < self.ranks);
+        let words = self.ranks.div_ceil(64);
+        // SAFETY: `table_bytes` counts `words` words for each member after the members.
+        unsafe {
+            let sets = self.table.start.cast::<Member>().add(self.ranks).cast::<AtomicU64>();
+            std::slice::from_raw_parts(sets.add(index * words).as_ptr(), words)
+        }
+    }
+
+    /// Tells `to` that it should poll the ring from `from`.
+    pub fn announce(&self, from: usize, to: usize) {
+        self.caller_bits(to)[from / 64].fetch_or(1 << (from % 64), Release);
+        self.member(to).callers.fetch_add(1, Release);
+    }
+
+    /// The members that have announced themselves to `to` since it last asked.
+    pub fn take_callers(&self, to: usize) -> Vec<usize> {
+        let words = self.caller_bits(to).iter().map(|word| word.swap(0, Relaxed)).enumerate();
+        let ones = |(index, word): (usize, u64)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| index * 64 + bit)
+        };
+        words.flat_map(ones).collect()
+    }
+
+    /// The ring is valid as long as the mapping is kept.
+    pub fn map_ring(&self, from: usize, to: usize) -> Result<(Ring, Mapping)> {
+        let offset = ring_offset(self.ranks, to * self.ranks + from);
+        let mapping = Mapping::new(self.file.as_fd(), offset, self.geometry.total_bytes())?;
+        // SAFETY: it is this pair's own part of a file that started as zeros.
+        Ok((unsafe { Ring::at(mapping.start, self.geometry) }, mapping))
+    }
+}
+
+impl AsFd for Segment {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::ring::Sender;
+
+    #[test]
+    fn memory_is_taken_only_for_rings_in_use() {
+        let segment = Segment::create(&[None; 256]).unwrap();
+        let (ring, _mapping) = segment.map_ring(3, 200).unwrap();
+        assert!(Sender::new(ring).push(0, 8, |out| out.fill(1)));
+        let bytes = nix::sys::stat::fstat(&segment).unwrap().st_blocks * 512;
+        // One huge page for the table and one for the ring, where shared memory gets those.
+        assert!(bytes <= 4 << 20, "{bytes} bytes");
+    }
+
+    #[test]
+    fn each_caller_is_taken_once() {
+        let segment = Segment::create(&[None; 130]).unwrap();
+        [129, 0, 64].into_iter().for_each(|from| segment.announce(from, 7));
+        assert_eq!(segment.member(7).caller_count(), 3);
+        assert_eq!(segment.take_callers(7), [0, 64, 129]);
+        assert_eq!(segment.take_callers(7), []);
+    }
+}

@@ -1,0 +1,155 @@
+//! The handshake that lets a rank sleep without missing news.
+//!
+//! A sleeper publishes that it sleeps and then looks for news; a peer publishes news and then
+//! looks for a sleeper. One of them must see the other, which takes a fence on both sides. To
+//! spare busy peers theirs, a rank that has not slept lately declares itself `ALERT`: it promises
+//! to force a fence on every peer (see `base::barrier`) before it next sleeps. A rank that sleeps
+//! often stays `DROWSY`, and its peers fence for themselves.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use base::barrier::Barrier;
+
+use crate::sync::{AtomicU32, fence};
+
+/// Zero, so that it is the state of a rank that has yet to start.
+const DROWSY: u32 = 0;
+const ALERT: u32 = 1;
+const ASLEEP: u32 = 2;
+
+/// Polls that found news, since the last sleep, after which a forced fence is the cheaper way.
+const BUSY_POLLS: u32 = 1000;
+
+/// One rank's state, where its peers can see it.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct State(AtomicU32);
+
+impl State {
+    /// Call after publishing news. True means that the rank is sure to find it. `mine` is the
+    /// barrier that the calling process registered for.
+    #[inline(always)]
+    pub fn will_look(&self, mine: Barrier) -> bool {
+        std::sync::atomic::compiler_fence(SeqCst);
+        mine == Barrier::Processes && self.0.load(Relaxed) == ALERT
+    }
+
+    /// Call when [`will_look`](Self::will_look) was false. True means that the rank sleeps and
+    /// that the caller, alone, must ring for it. `concerned` says whether the news matters to it.
+    pub fn claim(&self, concerned: impl FnOnce() -> bool) -> bool {
+        fence(SeqCst);
+        self.0.load(SeqCst) == ASLEEP
+            && concerned()
+            && self.0.compare_exchange(ASLEEP, DROWSY, SeqCst, Relaxed).is_ok()
+    }
+}
+
+/// The owner's side of a [`State`].
+pub struct Sleeper {
+    barrier: Barrier,
+    alert: bool,
+    /// Zero while there is nothing to count towards.
+    polls_until_alert: u32,
+}
+
+impl Sleeper {
+    pub fn new(barrier: Barrier) -> Self {
+        Self { barrier, alert: false, polls_until_alert: 1 }
+    }
+
+    /// Publishes sleep. The caller then looks for news, and may sleep if there is none and this
+    /// returned true.
+    pub fn lie_down(&mut self, state: &State) -> bool {
+        self.polls_until_alert = 0;
+        state.0.store(ASLEEP, SeqCst);
+        fence(SeqCst);
+        if std::mem::take(&mut self.alert) && !self.barrier.heavy() {
+            self.barrier = Barrier::Symmetric;
+            return false;
+        }
+        true
+    }
+
+    pub fn get_up(&mut self, state: &State) {
+        self.alert = false;
+        state.0.store(DROWSY, Relaxed);
+        self.polls_until_alert = BUSY_POLLS;
+    }
+
+    #[inline(always)]
+    pub fn note_busy_poll(&mut self, state: &State) {
+        if self.polls_until_alert != 0 {
+            self.polls_until_alert -= 1;
+            if self.polls_until_alert == 0 && self.barrier == Barrier::Processes {
+                self.alert = true;
+                state.0.store(ALERT, Relaxed);
+            }
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn peers_fence_for_a_rank_until_it_has_been_busy_for_a_while() {
+        let (state, mut sleeper) = (State::default(), Sleeper::new(Barrier::Processes));
+        sleeper.get_up(&state);
+        for _ in 0..BUSY_POLLS {
+            assert!(!state.will_look(Barrier::Processes));
+            sleeper.note_busy_poll(&state);
+        }
+        assert!(state.will_look(Barrier::Processes));
+        assert!(!state.will_look(Barrier::Symmetric), "no fence can be forced on this peer");
+    }
+
+    #[test]
+    fn polling_while_armed_leaves_the_rank_to_be_rung_for_once() {
+        let (state, mut sleeper) = (State::default(), Sleeper::new(Barrier::Processes));
+        assert!(sleeper.lie_down(&state));
+        (0..2 * BUSY_POLLS).for_each(|_| sleeper.note_busy_poll(&state));
+        assert!(state.claim(|| true));
+        assert!(!state.claim(|| true));
+    }
+}
+
+/// `loom` has no model of a forced fence, so these cover the drowsy path.
+#[cfg(all(test, loom))]
+mod models {
+    use loom::sync::Arc;
+
+    use super::*;
+    use crate::ring::tests::pair;
+
+    #[test]
+    fn a_sleeper_sees_the_frame_or_is_rung_for() {
+        loom::model(|| {
+            let (mut sender, receiver) = pair(2, 128);
+            let state = Arc::new(State::default());
+            let seen = state.clone();
+            let peer =
+                loom::thread::spawn(move || sender.push(0, 0, |_| {}) && seen.claim(|| true));
+            assert!(Sleeper::new(Barrier::Symmetric).lie_down(&state));
+            let found = receiver.is_ready();
+            assert!(peer.join().unwrap() || found);
+        });
+    }
+
+    #[test]
+    fn a_blocked_sender_sees_the_room_or_is_rung_for() {
+        loom::model(|| {
+            let (mut sender, mut receiver) = pair(1, 128);
+            assert!(sender.push(0, 0, |_| {}));
+            let state = Arc::new(State::default());
+            let seen = state.clone();
+            let peer = loom::thread::spawn(move || {
+                receiver.pop(|_, _| ()).is_some() && seen.claim(|| receiver.sender_wants_room())
+            });
+            sender.set_wants_room(true);
+            assert!(Sleeper::new(Barrier::Symmetric).lie_down(&state));
+            let found = sender.refresh();
+            assert!(peer.join().unwrap() || found);
+        });
+    }
+}

@@ -1,0 +1,109 @@
+//! What is kept for each process that this one has exchanged a message with.
+
+use std::collections::VecDeque;
+
+use base::{Error, Process};
+use btl::Limits;
+
+use crate::RequestId;
+use crate::wire::{self, Header};
+
+#[derive(Default)]
+pub struct Peer {
+    /// A message shorter than this may go as one frame without queueing. It is zero while there
+    /// is a backlog, so that one comparison on the fast path also keeps the order.
+    pub quick_below: usize,
+    /// What this process may still send eagerly.
+    pub credit: usize,
+    /// Credit that the peer has earned back and not yet been sent.
+    pub owed: usize,
+    /// Credit that the peer has been given beyond its window.
+    pub granted: usize,
+    /// The receive that the peer's `More` frames belong to.
+    pub assembling: Option<RequestId>,
+    pub limits: Option<Limits>,
+    pub lost: Option<Error>,
+    /// The backlog, in the order in which its three parts are served.
+    pub control: VecDeque<Header>,
+    pub sends: VecDeque<RequestId>,
+    pub streams: VecDeque<RequestId>,
+    listed: bool,
+}
+
+impl Peer {
+    /// Takes the peer off the list if its backlog is empty, and says whether it stays.
+    pub fn stays_listed(&mut self) -> bool {
+        self.listed =
+            !(self.control.is_empty() && self.sends.is_empty() && self.streams.is_empty());
+        if let (false, None, Some(limits)) = (self.listed, &self.lost, self.limits) {
+            self.quick_below = limits.eager_bytes.min(limits.frame_bytes - wire::EAGER_BYTES) + 1;
+        }
+        self.listed
+    }
+}
+
+pub struct Peers {
+    table: Vec<Option<Box<Peer>>>,
+    /// The peers that have a backlog.
+    pub listed: Vec<Process>,
+    /// Spares a receive the look at its peer.
+    pub any_lost: bool,
+    window_bytes: usize,
+}
+
+impl Peers {
+    pub fn new(window_bytes: usize) -> Self {
+        Self { table: Vec::new(), listed: Vec::new(), any_lost: false, window_bytes }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, process: Process) -> Option<&Peer> {
+        self.table.get(process.index())?.as_deref()
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, process: Process) -> Option<&mut Peer> {
+        self.table.get_mut(process.index())?.as_deref_mut()
+    }
+
+    /// The peer's state, which is made on first use.
+    #[inline(always)]
+    pub fn entry(&mut self, process: Process) -> &mut Peer {
+        if self.get(process).is_none() {
+            self.add(process);
+        }
+        self.get_mut(process).expect("it was just added")
+    }
+
+    #[cold]
+    fn add(&mut self, process: Process) {
+        if self.table.len() <= process.index() {
+            self.table.resize_with(process.index() + 1, || None);
+        }
+        self.table[process.index()] =
+            Some(Box::new(Peer { credit: self.window_bytes, ..Peer::default() }));
+    }
+
+    /// The peer's state, for adding to its backlog.
+    pub fn backlog(&mut self, process: Process) -> &mut Peer {
+        if !std::mem::replace(&mut self.entry(process).listed, true) {
+            self.listed.push(process);
+        }
+        let peer = self.entry(process);
+        peer.quick_below = 0;
+        peer
+    }
+
+    /// Queues a frame that has no payload.
+    #[inline(never)]
+    pub fn tell(&mut self, process: Process, header: Header) {
+        if self.entry(process).lost.is_none() {
+            self.backlog(process).control.push_back(header);
+        }
+    }
+
+    #[inline(always)]
+    pub fn any_backlog(&self) -> bool {
+        !self.listed.is_empty()
+    }
+}

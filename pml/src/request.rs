@@ -1,0 +1,258 @@
+//! Sends and receives in progress.
+
+use std::ops::{Index, IndexMut};
+
+use base::{Error, Process, Slab, error};
+use datatype::Buffer;
+
+use crate::Envelope;
+use crate::matching::Ticket;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub u32);
+
+/// How a request ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// For a receive that matched nothing, only the context means anything.
+    pub envelope: Envelope,
+    /// The bytes that were transferred.
+    pub len: usize,
+    pub cancelled: bool,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// A send of which nothing has left.
+    Queued {
+        synchronous: bool,
+    },
+    /// An eager send of which some frames have left.
+    Started,
+    /// A send that waits to be accepted.
+    Offered {
+        cancelling: bool,
+    },
+    /// An accepted send, with data yet to post.
+    Streaming {
+        receive: RequestId,
+        direct: bool,
+    },
+    /// A send whose buffer the transport holds.
+    Lent,
+    /// A receive that has matched nothing yet.
+    Posted(Ticket),
+    /// A matched receive, with data yet to come.
+    Receiving,
+    /// A receive whose buffer the transport holds.
+    Landing,
+    Complete {
+        cancelled: bool,
+    },
+}
+
+/// Who will free a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Caller,
+    /// It goes when it completes.
+    Nobody,
+    /// It takes in an unexpected message, and is handed to the receive that matches that.
+    Message,
+}
+
+pub struct Request {
+    pub phase: Phase,
+    pub owner: Owner,
+    /// `None` for a receive from any source, until it matches.
+    pub peer: Option<Process>,
+    /// A pattern, while a receive is posted.
+    pub envelope: Envelope,
+    pub buffer: Buffer,
+    /// The bytes that travel, and how many of them have.
+    pub len: usize,
+    pub done: usize,
+    /// What only unusual requests need.
+    pub extra: Option<Box<Extra>>,
+}
+
+#[derive(Default)]
+pub struct Extra {
+    /// The data so far, while the owner is a message.
+    pub stash: Vec<u8>,
+    pub error: Option<Error>,
+}
+
+impl Request {
+    #[inline(always)]
+    pub fn new(phase: Phase, peer: Option<Process>, envelope: Envelope, buffer: Buffer) -> Self {
+        Self { phase, owner: Owner::Caller, peer, envelope, buffer, len: 0, done: 0, extra: None }
+    }
+
+    /// A request that keeps the `len` bytes of an unexpected message as they come.
+    pub fn stashing(from: Process, envelope: Envelope, len: usize) -> Self {
+        Self {
+            owner: Owner::Message,
+            len,
+            extra: Some(Box::new(Extra { stash: Vec::with_capacity(len), error: None })),
+            ..Self::new(Phase::Receiving, Some(from), envelope, Buffer::empty())
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_complete(&self) -> bool {
+        matches!(self.phase, Phase::Complete { .. })
+    }
+
+    #[inline(always)]
+    pub fn status(&self) -> Status {
+        Status {
+            envelope: self.envelope,
+            len: self.done.min(self.buffer.len()),
+            cancelled: self.phase == Phase::Complete { cancelled: true },
+            error: self.extra.as_ref().and_then(|extra| extra.error.clone()),
+        }
+    }
+
+    /// Records the message of `len` bytes that a receive has matched.
+    #[inline(always)]
+    pub fn matched(&mut self, from: Process, envelope: Envelope, len: usize) {
+        (self.phase, self.peer, self.envelope, self.len) =
+            (Phase::Receiving, Some(from), envelope, len);
+        if len > self.buffer.len() {
+            self.truncated();
+        }
+    }
+
+    #[cold]
+    pub fn truncated(&mut self) {
+        let Envelope { source, tag, .. } = self.envelope;
+        self.set_error(error!(
+            Truncate,
+            "the message from rank {source} with tag {} has {} bytes, but the buffer holds {}",
+            tag.0,
+            self.len,
+            self.buffer.len()
+        ));
+    }
+
+    pub fn set_error(&mut self, error: Error) {
+        self.extra.get_or_insert_default().error.get_or_insert(error);
+    }
+
+    /// Takes the next piece of a message. What does not fit the buffer is dropped.
+    #[inline(always)]
+    fn fill(&mut self, bytes: &[u8]) {
+        if self.owner == Owner::Message {
+            self.extra.get_or_insert_default().stash.extend_from_slice(bytes);
+        } else if let Some(room) = self.buffer.len().checked_sub(self.done) {
+            self.buffer.unpack(self.done, &bytes[..bytes.len().min(room)]);
+        }
+        self.done += bytes.len();
+    }
+}
+
+#[derive(Default)]
+pub struct Requests {
+    slab: Slab<Request>,
+    unfinished: usize,
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn start(&mut self, request: Request) -> RequestId {
+        self.unfinished += 1;
+        RequestId(self.slab.insert(request))
+    }
+
+    #[inline(always)]
+    pub fn any_unfinished(&self) -> bool {
+        self.unfinished != 0
+    }
+
+    #[inline(always)]
+    pub fn is_owned(&self, id: RequestId) -> bool {
+        self.slab.get(id.0).is_some_and(|request| request.owner == Owner::Caller)
+    }
+
+    /// The request that a frame from `peer` names, if it is one of that peer's.
+    pub fn shared_with(&mut self, peer: Process, id: RequestId) -> Option<&mut Request> {
+        self.slab.get_mut(id.0).filter(|request| request.peer == Some(peer))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (RequestId, &Request)> {
+        self.slab.iter().map(|(key, request)| (RequestId(key), request))
+    }
+
+    /// Gives a matched receive its next piece, and says whether that was the last.
+    #[inline(always)]
+    pub fn fill(&mut self, id: RequestId, bytes: &[u8]) -> bool {
+        let request = &mut self[id];
+        request.fill(bytes);
+        let last = request.done == request.len;
+        if last {
+            self.complete(id);
+        }
+        last
+    }
+
+    #[inline(always)]
+    pub fn complete(&mut self, id: RequestId) {
+        self.end(id, false);
+    }
+
+    pub fn cancelled(&mut self, id: RequestId) {
+        self.end(id, true);
+    }
+
+    pub fn fail(&mut self, id: RequestId, error: Error) {
+        self[id].set_error(error);
+        self.complete(id);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, id: RequestId, cancelled: bool) {
+        self.unfinished -= 1;
+        let request = &mut self[id];
+        request.phase = Phase::Complete { cancelled };
+        if request.owner == Owner::Nobody {
+            self.free(id);
+        }
+    }
+
+    #[inline(never)]
+    fn free(&mut self, id: RequestId) {
+        self.slab.remove(id.0);
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, id: RequestId) -> Option<Status> {
+        let status = self[id].is_complete().then(|| self[id].status())?;
+        self.slab.discard(id.0);
+        Some(status)
+    }
+
+    pub fn detach(&mut self, id: RequestId) {
+        self[id].owner = Owner::Nobody;
+        if self[id].is_complete() {
+            self.free(id);
+        }
+    }
+}
+
+impl Index<RequestId> for Requests {
+    type Output = Request;
+
+    #[inline(always)]
+    fn index(&self, id: RequestId) -> &Request {
+        &self.slab[id.0]
+    }
+}
+
+impl IndexMut<RequestId> for Requests {
+    #[inline(always)]
+    fn index_mut(&mut self, id: RequestId) -> &mut Request {
+        &mut self.slab[id.0]
+    }
+}

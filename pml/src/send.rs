@@ -1,0 +1,239 @@
+//! Sending: the one-frame fast path, and the backlog that everything else goes through.
+
+use base::Process;
+use btl::{Direct, Limits, Post, Transport};
+use datatype::Buffer;
+
+use crate::peer::Peer;
+use crate::request::{Phase, Request, Requests};
+use crate::wire::Header;
+use crate::{Envelope, Pml, RequestId, flow};
+
+/// One peer may be sent this many pieces of accepted messages before arrivals get their turn.
+const PIECES_PER_TURN: usize = 16;
+
+/// A ready send is a standard one, and a buffered send is a standard one from a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standard,
+    /// Completes only once a receive has matched it.
+    Synchronous,
+}
+
+/// Posts a frame of `header` and then `len` bytes of `data` from `offset`.
+#[inline(always)]
+fn post(
+    net: &mut impl Transport,
+    to: Process,
+    header: Header,
+    data: &Buffer,
+    offset: usize,
+    len: usize,
+) -> bool {
+    let post = net.send(
+        to,
+        header.kind(),
+        header.len() + len,
+        #[inline(always)]
+        |out| data.pack(offset, header.write(out)),
+    );
+    post == Post::Done
+}
+
+impl Pml {
+    /// Starts a send. `None` means that it is complete already.
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        net: &mut impl Transport,
+        to: Process,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+    ) -> Option<RequestId> {
+        let len = data.len();
+        if mode == Mode::Standard
+            && let Some(peer) = self.peers.get_mut(to)
+            && len < peer.quick_below
+            && let Some(credit) = peer.credit.checked_sub(flow::cost(len))
+            && post(net, to, Header::Eager { envelope }, &data, 0, len)
+        {
+            peer.credit = credit;
+            return None;
+        }
+        self.enqueue(net, to, envelope, data, mode)
+    }
+
+    #[inline(never)]
+    fn enqueue(
+        &mut self,
+        net: &mut impl Transport,
+        to: Process,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+    ) -> Option<RequestId> {
+        let phase = Phase::Queued { synchronous: mode == Mode::Synchronous };
+        let id = self
+            .requests
+            .start(Request { len: data.len(), ..Request::new(phase, Some(to), envelope, data) });
+        if !self.fail_if_lost(id, to) {
+            self.peers.backlog(to).sends.push_back(id);
+            self.push_to(net, to);
+        }
+        Some(id)
+    }
+
+    /// Serves every backlog, and says whether anything left.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, net: &mut impl Transport) -> bool {
+        self.peers.any_backlog() && self.push_listed(net)
+    }
+
+    #[inline(never)]
+    fn push_listed(&mut self, net: &mut impl Transport) -> bool {
+        let mut moved = false;
+        for at in (0..self.peers.listed.len()).rev() {
+            moved |= self.push_at(net, at);
+        }
+        moved
+    }
+
+    /// Serves a backlog that has just been opened. An older one is waiting for room, and trying it
+    /// at every call would make a burst of sends to many full peers quadratic.
+    pub(crate) fn push_to(&mut self, net: &mut impl Transport, to: Process) {
+        if self.peers.listed.last() == Some(&to) {
+            self.push_at(net, self.peers.listed.len() - 1);
+        }
+    }
+
+    #[inline(never)]
+    fn push_at(&mut self, net: &mut impl Transport, at: usize) -> bool {
+        let to = self.peers.listed[at];
+        let peer = self.peers.entry(to);
+        let limits = *peer.limits.get_or_insert_with(|| net.limits(to));
+        let mut link = Link { net, to, limits, peer, requests: &mut self.requests, moved: false };
+        link.serve();
+        let moved = link.moved;
+        if !peer.stays_listed() {
+            self.peers.listed.swap_remove(at);
+        }
+        moved
+    }
+
+    pub(crate) fn cancel_send(&mut self, id: RequestId) {
+        let request = &mut self.requests[id];
+        match (request.phase, request.peer) {
+            (Phase::Queued { .. }, Some(to)) => {
+                self.peers.entry(to).sends.retain(|&queued| queued != id);
+                self.requests.cancelled(id);
+            }
+            (Phase::Offered { cancelling: false }, Some(to)) => {
+                request.phase = Phase::Offered { cancelling: true };
+                self.peers.tell(to, Header::Cancel { envelope: request.envelope, send: id });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// One peer's backlog being served. Each method returns `None` when the transport is full.
+struct Link<'a, T> {
+    net: &'a mut T,
+    to: Process,
+    limits: Limits,
+    peer: &'a mut Peer,
+    requests: &'a mut Requests,
+    moved: bool,
+}
+
+impl<T: Transport> Link<'_, T> {
+    /// Control frames go first. So a `Cancel` is never overtaken by a later send that reuses the
+    /// request's number.
+    fn serve(&mut self) -> Option<()> {
+        while let Some(&header) = self.peer.control.front() {
+            post(self.net, self.to, header, &Buffer::empty(), 0, 0).then_some(())?;
+            self.moved = true;
+            self.peer.control.pop_front();
+        }
+        while let Some(&id) = self.peer.sends.front() {
+            self.send(id)?;
+            self.peer.sends.pop_front();
+        }
+        for _ in 0..PIECES_PER_TURN {
+            let Some(&id) = self.peer.streams.front() else { break };
+            if self.stream(id)? {
+                self.peer.streams.pop_front();
+            }
+        }
+        Some(())
+    }
+
+    /// Posts `header` and the next `len` bytes of a request, or as many as fit a frame.
+    fn piece(&mut self, id: RequestId, header: Header, len: usize) -> Option<()> {
+        let request = &mut self.requests[id];
+        // Pieces of whole cache lines keep the copies on both sides aligned alike.
+        let room = self.limits.frame_bytes - header.len();
+        let len = if len <= room { len } else { room & !63 };
+        post(self.net, self.to, header, &request.buffer, request.done, len).then_some(())?;
+        request.done += len;
+        self.moved = true;
+        Some(())
+    }
+
+    /// Posts a send's envelope, and its data if that is to go eagerly.
+    fn send(&mut self, id: RequestId) -> Option<()> {
+        let Request { phase, envelope, len, .. } = self.requests[id];
+        if let Phase::Queued { synchronous } = phase {
+            let whole = match synchronous {
+                true => Header::Synchronous { envelope, send: id },
+                false => Header::Eager { envelope },
+            };
+            let one_frame = len <= self.limits.frame_bytes - whole.len();
+            let short = len <= self.limits.eager_bytes && (one_frame || !synchronous);
+            if !short || self.peer.credit < flow::cost(len) {
+                let starved = short && !synchronous;
+                self.piece(id, Header::Offer { envelope, len, send: id, starved }, 0)?;
+                self.requests[id].phase = Phase::Offered { cancelling: false };
+                return Some(());
+            }
+            self.piece(id, if one_frame { whole } else { Header::First { envelope, len } }, len)?;
+            self.peer.credit -= flow::cost(len);
+            if synchronous {
+                self.requests[id].phase = Phase::Offered { cancelling: false };
+                return Some(());
+            }
+            self.requests[id].phase = Phase::Started;
+        }
+        while self.requests[id].done < len {
+            self.piece(id, Header::More {}, len - self.requests[id].done)?;
+        }
+        self.requests.complete(id);
+        Some(())
+    }
+
+    /// Posts the next piece of an accepted send, and says whether that was the last.
+    fn stream(&mut self, id: RequestId) -> Option<bool> {
+        let request = &mut self.requests[id];
+        let Request { phase: Phase::Streaming { receive, direct }, len, done, .. } = *request
+        else {
+            unreachable!("a request in the stream queue is not streaming");
+        };
+        if let Some(data) = request.buffer.as_contiguous().filter(|_| direct && self.limits.direct)
+        {
+            let transfer = Direct { data, len, source: id.0, target: receive.0 };
+            // SAFETY: a `Buffer` is valid until its request completes, and a lent request
+            // completes only when the transport reports it sent or its peer lost.
+            (unsafe { self.net.send_direct(self.to, transfer) } == Post::Done).then_some(())?;
+            request.phase = Phase::Lent;
+            self.moved = true;
+            return Some(true);
+        }
+        self.piece(id, Header::Data { receive }, len - done)?;
+        let last = self.requests[id].done == len;
+        if last {
+            self.requests.complete(id);
+        }
+        Some(last)
+    }
+}

@@ -1,0 +1,114 @@
+//! The production code under a seeded simulator, and a few scripted runs on the same network.
+
+mod model;
+mod network;
+mod world;
+
+use std::panic::catch_unwind;
+
+use base::{Class, Process, Rank};
+use datatype::Buffer;
+use network::{Bug, Item, Network};
+use world::World;
+
+use crate::{Bounds, Context, Envelope, Mode, Pattern, Pml, Relief, Tag, Urgency, flow};
+
+#[test]
+fn ten_thousand_seeds_agree_with_the_model() {
+    for seed in 0..10_000 {
+        assert!(catch_unwind(|| World::run(seed, None)).is_ok(), "seed {seed} failed");
+    }
+}
+
+#[test]
+fn the_simulator_catches_planted_bugs() {
+    for bug in [Bug::Reorder, Bug::Drop, Bug::Duplicate, Bug::FlipLastByte] {
+        let caught = (0..20).filter(|&seed| catch_unwind(|| World::run(seed, Some(bug))).is_err());
+        assert!(caught.count() >= 10, "{bug:?} mostly went unnoticed");
+    }
+}
+
+struct Pair {
+    net: Network,
+    pmls: [Pml; 2],
+}
+
+impl Pair {
+    fn new(window_messages: usize, growth_messages: usize) -> Self {
+        let mut net = Network::new(fastrand::Rng::with_seed(0), 2, None);
+        net.whim = 0;
+        let [window_bytes, growth_bytes] =
+            [window_messages, growth_messages].map(|count| count * flow::cost(0));
+        Self { net, pmls: [(); 2].map(|()| Pml::new(Bounds { window_bytes, growth_bytes })) }
+    }
+
+    fn settle(&mut self) {
+        while self.pmls[0].progress(&mut self.net.port(0))
+            | self.pmls[1].progress(&mut self.net.port(1))
+        {}
+    }
+
+    /// Process 0 makes blocking sends until one blocks. Returns how many completed.
+    fn flood(&mut self) -> usize {
+        let envelope = Envelope { context: Context(0), source: Rank(0), tag: Tag(0) };
+        let mut completes = || {
+            let sent = self.pmls[0].send(
+                &mut self.net.port(0),
+                Process(1),
+                envelope,
+                Buffer::empty(),
+                Mode::Standard,
+            );
+            self.settle();
+            sent.is_none_or(|request| self.pmls[0].take(request).is_some())
+        };
+        (0..).take_while(|_| completes()).count()
+    }
+
+    fn relieve(&mut self, urgency: Urgency) -> Relief {
+        let relief = self.pmls[1].relieve(&mut self.net.port(1), urgency);
+        self.settle();
+        relief
+    }
+
+    fn post(&mut self, tag: u32) -> crate::RequestId {
+        let pattern = Pattern::new(Context(0), Some(Rank(0)), Some(Tag(tag)));
+        self.pmls[1].receive(&mut self.net.port(1), Some(Process(0)), pattern, Buffer::empty())
+    }
+}
+
+#[test]
+fn a_flood_stops_at_the_window_and_relief_doubles_it_up_to_the_cap() {
+    let mut pair = Pair::new(10, 50);
+    assert_eq!(pair.flood(), 10);
+    assert_eq!(pair.relieve(Urgency::Awaited), Relief::NotNeeded);
+    pair.post(1);
+    for granted in [11, 23, 13] {
+        assert_eq!(pair.relieve(Urgency::Awaited), Relief::Granted(Process(0)));
+        assert_eq!(pair.flood(), granted);
+    }
+    assert_eq!(pair.relieve(Urgency::All), Relief::Refused(Process(0)));
+}
+
+#[test]
+fn the_bound_shrinks_again_as_the_receiver_catches_up() {
+    let mut pair = Pair::new(4, 100);
+    pair.flood();
+    pair.relieve(Urgency::All);
+    let outstanding = 4 + 1 + pair.flood() + 1;
+    for _ in 0..outstanding {
+        pair.post(0);
+    }
+    pair.settle();
+    assert_eq!(pair.flood(), 4);
+}
+
+#[test]
+fn a_frame_that_breaks_the_protocol_fails_what_needs_its_sender() {
+    let mut pair = Pair::new(4, 0);
+    let receive = pair.post(0);
+    // More of a message that never began.
+    pair.net.links[1].push_back(Item::Frame(2, vec![1, 2, 3]));
+    pair.settle();
+    assert_eq!(pair.pmls[1].take(receive).unwrap().error.unwrap().class(), Class::Intern);
+}

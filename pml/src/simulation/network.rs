@@ -1,0 +1,165 @@
+//! An in-memory transport that delays, refuses and kills, as a seed tells it to.
+
+use std::collections::VecDeque;
+
+use base::{Process, error};
+use btl::{Direct, Flow, Limits, Post, Sink, Transport};
+use fastrand::Rng;
+
+use crate::wire::Header;
+
+/// What a poll delivered, for the model to follow.
+pub enum Event {
+    Frame(Process, Header),
+    Lost(Process),
+}
+
+pub enum Item {
+    Frame(u8, Vec<u8>),
+    Direct(Direct),
+}
+
+/// A fault that a test plants, to see that the model notices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bug {
+    Reorder,
+    Drop,
+    Duplicate,
+    FlipLastByte,
+}
+
+pub struct Network {
+    pub rng: Rng,
+    pub size: usize,
+    pub limits: Limits,
+    /// Frames that a link holds before it refuses.
+    pub capacity: usize,
+    /// In percent, how often a post is refused or a delivery put off for no reason.
+    pub whim: u32,
+    pub bug: Option<Bug>,
+    pub links: Vec<VecDeque<Item>>,
+    /// Direct transfers that a process has yet to hear are sent.
+    pub sent: Vec<Vec<(Process, u32)>>,
+    pub dead: Option<Process>,
+    /// Whether each process has been told of the death.
+    pub told: Vec<bool>,
+    pub log: Vec<Event>,
+}
+
+impl Network {
+    pub fn new(mut rng: Rng, size: usize, bug: Option<Bug>) -> Self {
+        let limits = Limits {
+            frame_bytes: 1024,
+            eager_bytes: [100, 1000, 3000][rng.usize(..3)],
+            direct: rng.bool(),
+        };
+        Self {
+            size,
+            limits,
+            capacity: [1, 3, 50][rng.usize(..3)],
+            whim: rng.u32(0..60),
+            bug,
+            links: (0..size * size).map(|_| VecDeque::new()).collect(),
+            sent: vec![Vec::new(); size],
+            dead: None,
+            told: vec![false; size],
+            log: Vec::new(),
+            rng,
+        }
+    }
+
+    pub fn port(&mut self, me: usize) -> Port<'_> {
+        Port { net: self, me }
+    }
+
+    fn on_a_whim(&mut self) -> bool {
+        self.rng.u32(0..100) < self.whim
+    }
+}
+
+pub struct Port<'a> {
+    net: &'a mut Network,
+    me: usize,
+}
+
+impl Port<'_> {
+    fn link_to(&mut self, to: Process) -> Option<&mut VecDeque<Item>> {
+        let refused = self.net.on_a_whim() || self.net.dead == Some(to) && self.net.told[self.me];
+        let link = &mut self.net.links[self.me * self.net.size + to.index()];
+        (!refused && link.len() < self.net.capacity).then_some(link)
+    }
+}
+
+impl Transport for Port<'_> {
+    fn limits(&mut self, _: Process) -> Limits {
+        self.net.limits
+    }
+
+    fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
+        assert!(len <= self.net.limits.frame_bytes && kind < btl::KINDS);
+        let bug = self.net.bug.filter(|_| self.net.rng.u32(0..20) == 0);
+        let Some(link) = self.link_to(to) else { return Post::Retry };
+        let mut bytes = vec![0; len];
+        fill(&mut bytes);
+        match bug {
+            Some(Bug::Drop) => return Post::Done,
+            Some(Bug::Duplicate) => link.push_back(Item::Frame(kind, bytes.clone())),
+            Some(Bug::FlipLastByte) if len > 32 => bytes[len - 1] ^= 1,
+            _ => {}
+        }
+        link.insert(
+            if bug == Some(Bug::Reorder) { 0 } else { link.len() },
+            Item::Frame(kind, bytes),
+        );
+        Post::Done
+    }
+
+    unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
+        assert!(self.net.limits.direct && transfer.len > 0);
+        self.link_to(to)
+            .map(|link| link.push_back(Item::Direct(transfer)))
+            .map_or(Post::Retry, |()| Post::Done)
+    }
+
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let (net, me) = (&mut *self.net, self.me);
+        let mut moved = false;
+        for (to, source) in std::mem::take(&mut net.sent[me]) {
+            sink.sent(to, source);
+            moved = true;
+        }
+        if let Some(dead) = net.dead.filter(|_| !net.told[me] && !net.on_a_whim()) {
+            net.told[me] = true;
+            net.links[dead.index() * net.size + me].clear();
+            net.links[me * net.size + dead.index()].clear();
+            net.log.push(Event::Lost(dead));
+            sink.lost(dead, error!(ProcAborted, "{dead} was killed"));
+            moved = true;
+        }
+        let first = net.rng.usize(..net.size);
+        for from in (first..net.size).chain(0..first) {
+            let peer = Process(from as u32);
+            while !net.on_a_whim()
+                && let Some(item) = net.links[from * net.size + me].pop_front()
+            {
+                moved = true;
+                match item {
+                    Item::Frame(kind, bytes) => {
+                        net.log.push(Event::Frame(peer, Header::read(kind, &bytes).unwrap().0));
+                        if sink.frame(peer, kind, &bytes) == Flow::Pause && net.rng.bool() {
+                            break;
+                        }
+                    }
+                    Item::Direct(Direct { data, len, source, target }) => {
+                        let place = sink.landing(peer, target, len).expect("an accepted transfer");
+                        // SAFETY: the sender has not been told `sent`, and the sink vouches.
+                        unsafe { std::ptr::copy(data, place, len) };
+                        sink.landed(peer, target);
+                        net.sent[from].push((Process(me as u32), source));
+                    }
+                }
+            }
+        }
+        moved
+    }
+}
