@@ -1,1 +1,44 @@
 //! Collective algorithms, their selection and their executor.
+//!
+//! A [`Call`] is reduced to a *shape*: sizes and ranks, with no address and no datatype. A table
+//! selects an algorithm for the shape, and the algorithm writes this rank's *plan*: sends,
+//! receives, copies and reductions over symbolic buffers. A [`Collective`] runs a plan over a
+//! [`Port`], and a [`Cache`] keeps it for the next call of that shape.
+//!
+//! Plans count in packed bytes, so ranks whose datatypes differ still agree on them. Every
+//! reduction keeps rank order, so nothing here asks whether an operation commutes.
+//!
+//! ```
+//! use coll::{Cache, Call, Port, Progress};
+//!
+//! fn barrier(cache: &mut Cache, port: &mut impl Port) -> base::Result<()> {
+//!     let mut collective = cache.prepare(Call::Barrier)?;
+//!     let outcome = loop {
+//!         match collective.advance(port) {
+//!             Progress::Pending => { /* poll the transports */ }
+//!             Progress::Reduce(_) => unreachable!("a barrier has no user function"),
+//!             Progress::Done(outcome) => break outcome,
+//!         }
+//!     };
+//!     cache.recycle(collective);
+//!     outcome
+//! }
+//! ```
+
+mod algorithm;
+mod cache;
+mod call;
+mod executor;
+mod plan;
+mod port;
+mod scratch;
+mod select;
+mod shape;
+mod user_op;
+
+pub use cache::Cache;
+pub use call::{Blocks, Call, Neighbours, Operation, Root};
+pub use executor::{Collective, Progress};
+pub use port::{Peer, Port};
+pub use shape::Members;
+pub use user_op::UserReduction;

@@ -1,0 +1,119 @@
+//! Any number of ranks as the corners of a hypercube, and recursive halving over them.
+//!
+//! The ranks beyond a power of two are folded away: the lowest ranks form pairs, and one of each
+//! pair stands for both. Corners are in rank order and the nearest dimension is crossed first, so
+//! a partial result always covers consecutive ranks.
+
+use std::ops::Range;
+
+use super::accumulator::Accumulator;
+use super::powers_below;
+use crate::plan::{Plan, Region};
+
+pub(super) struct Hypercube {
+    pub corners: usize,
+    pairs: usize,
+    /// This rank is never folded away.
+    favoured: usize,
+}
+
+/// One step of halving, as byte ranges of the vector.
+pub(super) struct Half {
+    pub dimension: usize,
+    pub peer: usize,
+    pub kept: Range<usize>,
+    pub given: Range<usize>,
+}
+
+impl Hypercube {
+    pub fn new(size: usize, favoured: usize) -> Self {
+        let corners = 1 << size.ilog2();
+        Hypercube { corners, pairs: size - corners, favoured }
+    }
+
+    pub fn corner_of(&self, rank: usize) -> usize {
+        if rank < 2 * self.pairs { rank / 2 } else { rank - self.pairs }
+    }
+
+    /// The ranks that `corner` stands for.
+    pub fn ranks_at(&self, corner: usize) -> Range<usize> {
+        let first = |corner: usize| corner + corner.min(self.pairs);
+        first(corner)..first(corner + 1)
+    }
+
+    pub fn rank_at(&self, corner: usize) -> usize {
+        let ranks = self.ranks_at(corner);
+        if ranks.contains(&self.favoured) { self.favoured } else { ranks.start }
+    }
+
+    /// The other rank of this rank's pair.
+    pub fn twin(&self, rank: usize) -> Option<usize> {
+        (rank < 2 * self.pairs).then_some(rank ^ 1)
+    }
+
+    pub fn is_active(&self, rank: usize) -> bool {
+        self.rank_at(self.corner_of(rank)) == rank
+    }
+
+    /// Folds `own` into the corners. An active rank gets a partial result, bound for `home`.
+    pub fn fold(
+        &self,
+        plan: &mut Plan,
+        rank: usize,
+        own: Region,
+        home: impl FnOnce(&mut Plan) -> Region,
+    ) -> Option<Accumulator> {
+        if !self.is_active(rank) {
+            plan.send(rank ^ 1, own);
+            plan.wait();
+            return None;
+        }
+        let mut partial = Accumulator::new(own, home(plan));
+        if let Some(twin) = self.twin(rank) {
+            partial.absorb(plan, twin, twin < rank);
+        }
+        Some(partial)
+    }
+
+    /// Gives the ranks that were folded away the `result` of their twins.
+    pub fn unfold(&self, plan: &mut Plan, rank: usize, result: Region) {
+        match self.twin(rank) {
+            Some(twin) if self.is_active(rank) => plan.send(twin, result),
+            Some(twin) => plan.receive(twin, result),
+            None => {}
+        }
+    }
+
+    /// The piece that halving leaves at a corner. It is also the corner that a piece ends at.
+    pub fn mirror(&self, corner: usize) -> usize {
+        corner.reverse_bits().unbounded_shr(usize::BITS - self.corners.ilog2())
+    }
+
+    /// Reduces and scatters a vector that `edge` cuts into one piece for each corner.
+    pub fn halve(
+        &self,
+        plan: &mut Plan,
+        rank: usize,
+        partial: &mut Accumulator,
+        edge: impl Fn(usize) -> usize,
+    ) -> Vec<Half> {
+        let corner = self.corner_of(rank);
+        let mut first = 0;
+        let halves = powers_below(self.corners).map(|dimension| {
+            let pieces = self.corners / dimension / 2;
+            let origin = edge(first);
+            let (low, high) =
+                (origin..edge(first + pieces), edge(first + pieces)..edge(first + 2 * pieces));
+            let upper = corner & dimension != 0;
+            let (kept, given) = if upper { (high, low) } else { (low, high) };
+            first += if upper { pieces } else { 0 };
+
+            let peer = self.rank_at(corner ^ dimension);
+            plan.send(peer, partial.value.between(given.start - origin, given.end - origin));
+            partial.narrow(kept.start - origin, kept.end - origin);
+            partial.absorb(plan, peer, upper);
+            Half { dimension, peer, kept, given }
+        });
+        halves.collect()
+    }
+}

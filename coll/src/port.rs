@@ -1,0 +1,28 @@
+//! What the executor needs of the point-to-point layer.
+
+use base::{Rank, Result};
+use datatype::Buffer;
+
+/// The other end of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Peer {
+    /// Another member of the caller's own group.
+    Local(Rank),
+    /// A member of the other group of an intercommunicator.
+    Remote(Rank),
+}
+
+/// The messages of one collective call, apart from all others.
+///
+/// Messages from one rank to another match receives in the order in which both were posted. Any
+/// send may wait for its receive. Nothing blocks, and a post that fails leaves nothing behind.
+/// A request is any number that the port likes.
+pub trait Port {
+    /// `None` if the send is already complete.
+    fn send(&mut self, to: Peer, data: Buffer) -> Result<Option<u32>>;
+
+    fn receive(&mut self, from: Peer, into: Buffer) -> Result<u32>;
+
+    /// `Some` once the request has let go of its buffer, which also frees the request.
+    fn test(&mut self, request: u32) -> Option<Result<()>>;
+}

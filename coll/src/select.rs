@@ -1,0 +1,136 @@
+//! Which algorithm runs: the first row for the family that suits the shape.
+//!
+//! A row's test reads only what all ranks agree on. It states a preference: short of the cases
+//! in `needs`, every algorithm is right for every shape of its family.
+
+use base::{Result, fail};
+
+use crate::algorithm::*;
+use crate::plan::Plan;
+use crate::shape::{Family, Shape};
+
+pub(crate) struct Row {
+    pub family: Family,
+    pub needs: Needs,
+    suits: fn(&Shape) -> bool,
+    build: fn(&Shape, &mut Plan),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Needs {
+    Nothing,
+    EqualBlocks,
+    InPlace,
+    TwoBuffers,
+}
+
+const KIB: usize = 1024;
+
+/// Up to this many ranks, one round of direct messages beats a logarithm of rounds.
+const FEW: usize = 8;
+
+macro_rules! table {
+    ($($family:ident, $needs:ident, $build:path, |$shape:pat_param| $suits:expr;)*) => {
+        &[$(Row { family: Family::$family, needs: Needs::$needs, suits: |$shape| $suits, build: $build },)*]
+    };
+}
+
+pub(crate) const INTRA: &[Row] = table! {
+    Barrier, Nothing, barrier::build, |_| true;
+
+    Bcast, Nothing, bcast::scatter_allgather::build, |s| s.size() > 4 && share(s, s.key.output) >= 32 * KIB;
+    Bcast, Nothing, bcast::binomial::build, |_| true;
+
+    Gather, EqualBlocks, gather::binomial::build, |s| s.size() > FEW && rooted_block(s) <= 2 * KIB;
+    Gather, Nothing, gather::linear::build, |_| true;
+
+    Scatter, EqualBlocks, scatter::binomial::build, |s| s.size() > FEW && rooted_block(s) <= 2 * KIB;
+    Scatter, Nothing, scatter::linear::build, |_| true;
+
+    Allgather, Nothing, allgather::direct::build, |s| s.size() <= 4;
+    Allgather, Nothing, allgather::ring::build, |s| share(s, s.edge(s.size())) >= 32 * KIB;
+    Allgather, Nothing, allgather::dissemination::build, |_| true;
+
+    Alltoall, EqualBlocks, alltoall::bruck::build, |s| s.size() > 2 * FEW && share(s, s.key.output) <= 256;
+    Alltoall, InPlace, alltoall::swap::build, |_| true;
+    Alltoall, TwoBuffers, alltoall::pairwise::build, |_| true;
+
+    Reduce, Nothing, reduce::halving::build, |s| s.size() > 3 && is_long(s, 64 * KIB);
+    Reduce, Nothing, reduce::binomial::build, |_| true;
+
+    Allreduce, Nothing, allreduce::recursive_doubling::build, |s| s.size() == 1 || !is_long(s, 16 * KIB);
+    Allreduce, Nothing, allreduce::pairwise::build, |s| !s.size().is_power_of_two() && share(s, s.source().len) >= 16 * KIB;
+    Allreduce, Nothing, allreduce::halving::build, |_| true;
+
+    ReduceScatter, Nothing, reduce_scatter::pairwise::build, |s| s.size() <= 4 || share(s, s.edge(s.size())) >= 16 * KIB;
+    ReduceScatter, Nothing, reduce_scatter::halving::build, |_| true;
+
+    Scan, Nothing, scan::pipeline::build, |s| s.size() > 2 && share(s, s.source().len) >= 32 * KIB;
+    Scan, Nothing, scan::recursive_doubling::build, |_| true;
+    Exscan, Nothing, scan::pipeline::build, |s| s.size() > 3 && share(s, s.source().len) >= 32 * KIB;
+    Exscan, Nothing, scan::recursive_doubling::build, |_| true;
+
+    Graph, TwoBuffers, neighbour::build, |_| true;
+    Cartesian, TwoBuffers, neighbour::build, |_| true;
+};
+
+pub(crate) const INTER: &[Row] = table! {
+    Barrier, Nothing, inter::barrier, |_| true;
+    Bcast, Nothing, inter::bcast, |_| true;
+    Gather, TwoBuffers, inter::gather, |_| true;
+    Scatter, TwoBuffers, inter::scatter, |_| true;
+    Allgather, TwoBuffers, inter::allgather, |_| true;
+    Alltoall, TwoBuffers, inter::alltoall, |_| true;
+    Reduce, TwoBuffers, inter::reduce, |_| true;
+    Allreduce, TwoBuffers, inter::allreduce, |_| true;
+    ReduceScatter, TwoBuffers, inter::reduce_scatter, |_| true;
+};
+
+fn share(shape: &Shape, bytes: usize) -> usize {
+    bytes / shape.size()
+}
+
+/// The bytes that one rank gives to a gather, or takes from a scatter.
+fn rooted_block(shape: &Shape) -> usize {
+    let (one, all) = match shape.key.family {
+        Family::Gather => (shape.key.input, shape.key.output),
+        _ => (shape.key.output, shape.key.input),
+    };
+    if shape.is_root() { share(shape, all) } else { one }
+}
+
+/// Whether the vector of a reduction has `bytes`, and an element for every rank.
+fn is_long(shape: &Shape, bytes: usize) -> bool {
+    shape.source().len >= bytes && share(shape, shape.source().len) >= shape.key.grain
+}
+
+impl Row {
+    pub fn serves(&self, shape: &Shape) -> bool {
+        self.family == shape.key.family
+            && match self.needs {
+                Needs::Nothing => true,
+                Needs::EqualBlocks => !shape.key.varying,
+                Needs::InPlace => shape.key.in_place,
+                Needs::TwoBuffers => !shape.key.in_place,
+            }
+    }
+
+    pub fn plan(&self, shape: &Shape) -> Plan {
+        let mut plan = Plan::default();
+        (self.build)(shape, &mut plan);
+        plan.wait();
+        plan
+    }
+}
+
+pub(crate) fn select(shape: &Shape) -> Result<&'static Row> {
+    let family = shape.key.family;
+    let table = if shape.members.remote_size.is_some() { INTER } else { INTRA };
+    match table.iter().find(|row| row.serves(shape) && (row.suits)(shape)) {
+        Some(row) => Ok(row),
+        None if table.iter().any(|row| row.family == family) => {
+            fail!(Buffer, "MPI_IN_PLACE is not allowed on an intercommunicator")
+        }
+        None => fail!(Comm, "this collective ({family:?}) is not defined on an intercommunicator"),
+    }
+}

@@ -1,0 +1,138 @@
+//! Everything that a plan may depend on.
+
+use base::Rank;
+
+use crate::call::Root;
+use crate::plan::{Area, Region};
+
+/// A rank's place in a communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Members {
+    pub rank: Rank,
+    /// Of the local group.
+    pub size: u32,
+    /// Of the other group, if it is an intercommunicator.
+    pub remote_size: Option<u32>,
+}
+
+impl Members {
+    /// How many ranks data is exchanged with.
+    #[inline]
+    pub(crate) fn peers(self) -> usize {
+        self.remote_size.unwrap_or(self.size) as usize
+    }
+
+    #[inline]
+    pub(crate) fn is(self, root: Root) -> bool {
+        root == if self.remote_size.is_some() { Root::Here } else { Root::Rank(self.rank) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    Barrier,
+    Bcast,
+    Gather,
+    Scatter,
+    Allgather,
+    Alltoall,
+    Reduce,
+    Allreduce,
+    ReduceScatter,
+    Scan,
+    Exscan,
+    Graph,
+    Cartesian,
+}
+
+/// The part of a shape that has a fixed size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key {
+    pub family: Family,
+    /// Whether each peer has a buffer of its own, as in the `v` forms.
+    pub varying: bool,
+    pub in_place: bool,
+    pub root: Option<Root>,
+    /// Packed bytes in [`Area::Input`].
+    pub input: usize,
+    /// Packed bytes in [`Area::Output`].
+    pub output: usize,
+    /// The vector of a reduction may be cut only at multiples of this.
+    pub grain: usize,
+}
+
+/// `MPI_PROC_NULL` in a list of neighbours.
+pub(crate) const NOBODY: usize = usize::MAX;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape<'a> {
+    pub members: Members,
+    pub key: Key,
+    /// Where the plan depends on unequal blocks, their running total from zero. For a
+    /// neighbourhood, the number of sources, the sources, and then the destinations.
+    pub list: &'a [usize],
+}
+
+impl Shape<'_> {
+    pub fn rank(&self) -> usize {
+        self.members.rank.index()
+    }
+
+    pub fn size(&self) -> usize {
+        self.members.size as usize
+    }
+
+    /// The root of a call on an intracommunicator.
+    pub fn root(&self) -> usize {
+        match self.key.root {
+            Some(Root::Rank(root)) => root.index(),
+            other => unreachable!("{other:?} names no rank"),
+        }
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.key.root.is_some_and(|root| self.members.is(root))
+    }
+
+    pub fn input(&self) -> Region {
+        Region { area: Area::Input, start: 0, len: self.key.input }
+    }
+
+    pub fn output(&self) -> Region {
+        Region { area: Area::Output, start: 0, len: self.key.output }
+    }
+
+    /// Where this rank's data is at the start.
+    pub fn source(&self) -> Region {
+        if self.key.in_place { self.output() } else { self.input() }
+    }
+
+    pub fn input_block(&self, peer: usize) -> Region {
+        self.block(self.input(), Area::InputBlock(peer as u32), peer)
+    }
+
+    pub fn output_block(&self, peer: usize) -> Region {
+        self.block(self.output(), Area::OutputBlock(peer as u32), peer)
+    }
+
+    fn block(&self, whole: Region, own: Area, peer: usize) -> Region {
+        let len = whole.len / self.members.peers();
+        if self.key.varying { Region::all_of(own) } else { whole.slice(peer * len, len) }
+    }
+
+    /// Where output block `peer` would start if the blocks lay end to end.
+    pub fn edge(&self, peer: usize) -> usize {
+        if self.list.is_empty() { peer * (self.key.output / self.size()) } else { self.list[peer] }
+    }
+
+    /// The edges that cut `bytes` into `pieces` as evenly as the grain allows.
+    pub fn even_edges(
+        &self,
+        bytes: usize,
+        pieces: usize,
+    ) -> impl Fn(usize) -> usize + Copy + use<> {
+        let grain = self.key.grain;
+        let (each, extra) = (bytes / grain / pieces, bytes / grain % pieces);
+        move |piece| (piece * each + piece.min(extra)) * grain
+    }
+}
