@@ -1,6 +1,7 @@
 //! What cargo cannot do alone: link and lay out an installation, fetch other people's programs, and
 //! run whole jobs. The job tests use it as a library.
 
+pub mod bench;
 pub mod conformance;
 pub mod demo;
 pub mod dist;

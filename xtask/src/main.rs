@@ -1,4 +1,5 @@
-use anyhow::Result;
+use std::process::ExitCode;
+
 use clap::Parser;
 
 /// Builds, tests and measures Keel
@@ -16,16 +17,26 @@ enum Task {
         /// Only the cases whose names hold this text
         filter: Option<String>,
     },
+    /// Measures Keel beside four other MPIs
+    Bench(xtask::bench::Options),
     /// Writes the generated pages of docs/
     Generate,
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Dist => xtask::dist::build().map(|dist| println!("{}", dist.prefix.display())),
         Task::Demo => xtask::demo::run(),
         Task::Test => xtask::test::run(),
         Task::Conformance { filter } => xtask::conformance::run(filter.as_deref()),
+        Task::Bench(options) => xtask::bench::run(&options),
         Task::Generate => xtask::generate::write(),
-    }
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }

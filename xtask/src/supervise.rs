@@ -4,6 +4,7 @@
 //! files, so it never waits for a reader.
 
 use std::fmt;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::time::Duration;
@@ -30,6 +31,7 @@ pub struct Outcome {
 pub struct Supervised {
     command: String,
     child: Child,
+    pidfd: OwnedFd,
     deadline: Deadline,
     outputs: [NamedTempFile; 2],
 }
@@ -62,8 +64,13 @@ impl Supervised {
         // SAFETY: `detach` makes only system calls.
         let child = unsafe { command.pre_exec(detach) }.spawn();
         let child = child.with_context(|| format!("cannot run {command:?}"))?;
+        // SAFETY: the call takes two integers, and what it returns on success is a new descriptor.
+        let pidfd = unsafe {
+            let fd = nix::Error::result(libc::syscall(libc::SYS_pidfd_open, child.id(), 0))?;
+            OwnedFd::from_raw_fd(fd as i32)
+        };
         let command = format!("{command:?}");
-        Ok(Self { command, child, deadline: Deadline::after(allowed), outputs })
+        Ok(Self { command, child, pidfd, deadline: Deadline::after(allowed), outputs })
     }
 
     pub fn pid(&self) -> Pid {
@@ -83,9 +90,18 @@ impl Supervised {
         Ok(stdout)
     }
 
+    /// Whether the command ended before its deadline. It sleeps meanwhile, so as not to disturb a
+    /// benchmark.
+    pub fn await_end(&mut self) -> bool {
+        if !self.has_ended() {
+            let _ = base::fd::wait_readable(&self.pidfd, self.deadline);
+        }
+        self.has_ended()
+    }
+
     /// An error if the command overruns its deadline or leaves a process behind.
     pub fn finish(mut self) -> Result<Outcome> {
-        if !eventually(self.deadline, || self.has_ended()) {
+        if !self.await_end() {
             bail!("timed out after {:?}: {}", self.deadline.allowed(), self.outcome());
         }
         if !eventually(Deadline::after(TIME_TO_DIE), || self.members().is_empty()) {
@@ -113,7 +129,8 @@ impl Supervised {
         String::from_utf8_lossy(&std::fs::read(&self.outputs[index]).unwrap_or_default()).into()
     }
 
-    fn outcome(&mut self) -> Outcome {
+    /// The code is -1 while the command runs.
+    pub fn outcome(&mut self) -> Outcome {
         let status = self.child.try_wait().ok().flatten();
         let code = status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));
         let (command, stdout, stderr) = (self.command.clone(), self.read(0), self.read(1));
@@ -163,7 +180,7 @@ mod tests {
     #[test]
     fn an_orphan_is_found() {
         let mut job = shell("sleep 600 & echo $!", Duration::from_secs(60));
-        assert!(eventually(job.deadline, || job.has_ended()));
+        assert!(job.await_end());
         assert_eq!(job.members(), [Pid::from_raw(job.stdout().trim().parse().unwrap())]);
     }
 }

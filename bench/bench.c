@@ -1,0 +1,329 @@
+/* `bench single|multiple [KIND:BYTES]...`: times MPI operations, the same way on any MPI.
+ *
+ * Rank 0 prints each case with its median time in microseconds, and at the end its peak memory.
+ *
+ * What is sent has always just been written or received, as in a real program; a buffer that is
+ * never touched flatters single-copy schemes. The two ends of every message carry a stamp that is
+ * checked on arrival, and whole buffers are checked after each batch, outside the timing. */
+
+#define _POSIX_C_SOURCE 200809L
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define WORLD MPI_COMM_WORLD
+
+enum { SAMPLES = 7, WINDOW = 64, TAGS = 4096, STRIDE = 4 };
+/* A batch grows until it takes this long, and a slow case gets fewer samples. */
+static const double BATCH_SECONDS = 0.015, CASE_SECONDS = 0.6;
+
+static int rank, size;
+static const char *current = "start-up";
+/* Differs from batch to batch, so that stale data is wrong data. */
+static double seed;
+
+/* Two buffers, each of some messages of `count` doubles. */
+typedef struct {
+    int count;
+    double *a, *b;
+} Data;
+
+static void require(int holds, const char *what) {
+    if (holds) return;
+    fprintf(stderr, "bench: rank %d: %s: %s\n", rank, current, what);
+    MPI_Abort(WORLD, 1);
+    exit(1);
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static double start(void) {
+    MPI_Barrier(WORLD);
+    return now();
+}
+
+static void fill(double *message, int count, int stride, double base) {
+    for (int i = 0; i < count; i++) message[i * stride] = base + i;
+}
+
+/* Checks all but the stamps against `fill`, as scaled by a reduction. */
+static void check_body(const double *message, int count, int stride, double base, double scale) {
+    for (int i = 1; i < count - 1; i++)
+        require(message[i * stride] == (base + i) * scale, "wrong data");
+}
+
+static void stamp(double *message, int last, double value) { message[0] = message[last] = value; }
+
+static void check_stamp(const double *message, int last, double value) {
+    require(message[0] == value && message[last] == value, "wrong stamp");
+}
+
+/* Each kind runs an even number of `turns`, and returns the seconds that they took. */
+
+static double bounce(Data data, long turns, int stride, int elements, MPI_Datatype type) {
+    int last = (data.count - 1) * stride;
+    fill(data.a, data.count, stride, rank == 0 ? seed : -seed);
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        if (turn % 2 == rank) {
+            stamp(data.a, last, turn);
+            MPI_Send(data.a, elements, type, 1 - rank, 0, WORLD);
+        } else {
+            MPI_Recv(data.a, elements, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+            check_stamp(data.a, last, turn);
+        }
+    }
+    double seconds = now() - began;
+    check_body(data.a, data.count, stride, seed, 1);
+    return seconds;
+}
+
+static double pingpong(Data data, long turns) {
+    return bounce(data, turns, 1, data.count, MPI_DOUBLE);
+}
+
+static double strided(Data data, long turns) {
+    MPI_Datatype type;
+    MPI_Type_vector(data.count, 1, STRIDE, MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    double seconds = bounce(data, turns, STRIDE, 1, type);
+    MPI_Type_free(&type);
+    return seconds;
+}
+
+/* A window of messages goes one way, and comes back from the buffers that it arrived in. */
+static double stream(Data data, long turns) {
+    static MPI_Request requests[WINDOW];
+    static MPI_Status statuses[WINDOW];
+    int count = data.count;
+    fill(data.a, WINDOW * count, 1, rank == 0 ? seed : -seed);
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        for (int i = 0; i < WINDOW; i++) {
+            double *message = data.a + i * count;
+            if (turn % 2 == rank) {
+                stamp(message, count - 1, turn * WINDOW + i);
+                MPI_Isend(message, count, MPI_DOUBLE, 1 - rank, 0, WORLD, &requests[i]);
+            } else {
+                MPI_Irecv(message, count, MPI_DOUBLE, 1 - rank, 0, WORLD, &requests[i]);
+            }
+        }
+        MPI_Waitall(WINDOW, requests, statuses);
+        for (int i = 0; i < WINDOW; i++)
+            check_stamp(data.a + i * count, count - 1, turn * WINDOW + i);
+    }
+    double seconds = now() - began;
+    for (int i = 0; i < WINDOW; i++) check_body(data.a + i * count, count, 1, seed + i * count, 1);
+    return seconds;
+}
+
+/* Rank 1 posts many tags, and rank 0 sends them in the opposite order. */
+static double tags(Data data, long turns) {
+    static MPI_Request requests[TAGS];
+    static MPI_Status statuses[TAGS];
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        if (rank == 0) {
+            fill(data.a, TAGS, 1, seed + turn);
+            MPI_Barrier(WORLD);
+            for (int tag = TAGS - 1; tag >= 0; tag--)
+                MPI_Send(&data.a[tag], 1, MPI_DOUBLE, 1, tag, WORLD);
+        } else {
+            for (int tag = 0; tag < TAGS; tag++)
+                MPI_Irecv(&data.a[tag], 1, MPI_DOUBLE, 0, tag, WORLD, &requests[tag]);
+            MPI_Barrier(WORLD);
+            MPI_Waitall(TAGS, requests, statuses);
+            for (int tag = 0; tag < TAGS; tag++)
+                require(data.a[tag] == seed + turn + tag, "wrong data");
+        }
+    }
+    return now() - began;
+}
+
+static double barrier(Data data, long turns) {
+    (void)data;
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) MPI_Barrier(WORLD);
+    return now() - began;
+}
+
+/* Each sum is the next input. It grows by the number of ranks, which is exact for a power of two,
+ * and starts afresh before it can overflow. */
+static double allreduce(Data data, long turns) {
+    require((size & (size - 1)) == 0, "the number of ranks must be a power of two");
+    double scale = 1, ranks_sum = size * (size - 1) / 2;
+    fill(data.a, data.count, 1, seed);
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        if (scale > 1e290) {
+            fill(data.a, data.count, 1, seed);
+            scale = 1;
+        }
+        stamp(data.a, data.count - 1, turn + rank);
+        MPI_Allreduce(data.a, data.b, data.count, MPI_DOUBLE, MPI_SUM, WORLD);
+        check_stamp(data.b, data.count - 1, (double)turn * size + ranks_sum);
+        data = (Data){data.count, data.b, data.a};
+        scale *= size;
+    }
+    double seconds = now() - began;
+    check_body(data.a, data.count, 1, seed, scale);
+    return seconds;
+}
+
+static double bcast(Data data, long turns) {
+    fill(data.a, data.count, 1, rank == 0 ? seed : -seed);
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        int root = (int)(turn % size);
+        if (rank == root) stamp(data.a, data.count - 1, turn);
+        MPI_Bcast(data.a, data.count, MPI_DOUBLE, root, WORLD);
+        check_stamp(data.a, data.count - 1, turn);
+    }
+    double seconds = now() - began;
+    check_body(data.a, data.count, 1, seed, 1);
+    return seconds;
+}
+
+/* Every second turn brings the blocks home. */
+static double alltoall(Data data, long turns) {
+    int count = data.count;
+    for (int peer = 0; peer < size; peer++)
+        fill(data.a + peer * count, count, 1, seed + rank * size + peer);
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        for (int peer = 0; peer < size; peer++)
+            stamp(data.a + peer * count, count - 1, turn * size + rank);
+        MPI_Alltoall(data.a, count, MPI_DOUBLE, data.b, count, MPI_DOUBLE, WORLD);
+        for (int peer = 0; peer < size; peer++)
+            check_stamp(data.b + peer * count, count - 1, turn * size + peer);
+        data = (Data){count, data.b, data.a};
+    }
+    double seconds = now() - began;
+    for (int peer = 0; peer < size; peer++) {
+        check_body(data.a + peer * count, count, 1, seed + rank * size + peer, 1);
+        check_body(data.b + peer * count, count, 1, seed + peer * size + rank, 1);
+    }
+    return seconds;
+}
+
+static double duplicate(Data data, long turns) {
+    (void)data;
+    double began = start();
+    for (long turn = 0; turn < turns; turn++) {
+        MPI_Comm copy;
+        MPI_Comm_dup(WORLD, &copy);
+        MPI_Comm_free(&copy);
+    }
+    return now() - began;
+}
+
+typedef struct {
+    const char *name;
+    double (*run)(Data, long turns);
+    /* How many messages a buffer holds; 0 means one for each rank. */
+    int messages;
+    /* How many timed operations a turn has. */
+    int operations;
+    int needs_two_ranks;
+} Kind;
+
+static const Kind KINDS[] = {
+    {"pingpong", pingpong, 1, 1, 1},
+    {"strided", strided, STRIDE, 1, 1},
+    {"stream", stream, WINDOW, WINDOW, 1},
+    {"tags", tags, TAGS, TAGS, 1},
+    {"barrier", barrier, 1, 1, 0},
+    {"allreduce", allreduce, 1, 1, 0},
+    {"bcast", bcast, 1, 1, 0},
+    {"alltoall", alltoall, 0, 1, 0},
+    {"dup", duplicate, 1, 1, 0},
+};
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* The median seconds of an operation. All ranks decide alike, by the times of the slowest. */
+static double measure(const Kind *kind, Data data) {
+    double samples[SAMPLES], case_began = now();
+    int taken = 0, is_warm = 0;
+    for (long turns = 2; taken < SAMPLES; is_warm = 1) {
+        seed += 1e7;
+        double slowest[2];
+        slowest[0] = kind->run(data, turns);
+        slowest[1] = now() - case_began;
+        MPI_Allreduce(MPI_IN_PLACE, slowest, 2, MPI_DOUBLE, MPI_MAX, WORLD);
+        if (slowest[0] < BATCH_SECONDS) {
+            /* Any batch of this size that took longer was disturbed. */
+            turns *= slowest[0] < BATCH_SECONDS / 8 ? 8 : 2;
+            taken = 0;
+        } else if (is_warm) {
+            samples[taken++] = slowest[0] / turns / kind->operations;
+            if (slowest[1] > CASE_SECONDS) break;
+        }
+    }
+    qsort(samples, taken, sizeof *samples, ascending);
+    return samples[taken / 2];
+}
+
+static double *allocate(size_t doubles) {
+    enum { PAGE = 4096 };
+    size_t bytes = (doubles * sizeof(double) + PAGE - 1) / PAGE * PAGE;
+    double *memory = aligned_alloc(PAGE, bytes);
+    require(memory != NULL, "out of memory");
+    return memset(memory, 0, bytes);
+}
+
+static void run_case(const char *text) {
+    char name[16];
+    int bytes = 0;
+    current = text;
+    require(sscanf(text, "%15[a-z]:%d", name, &bytes) == 2 && bytes >= 0 && bytes <= 1 << 24,
+            "give KIND:BYTES, with at most 16 MiB");
+    const Kind *kind = KINDS, *end = KINDS + sizeof KINDS / sizeof *KINDS;
+    while (kind < end && strcmp(kind->name, name) != 0) kind++;
+    require(kind < end, "no such kind");
+    require(size == 2 || !kind->needs_two_ranks, "it needs two ranks");
+
+    int count = bytes < 8 ? 1 : bytes / 8;
+    size_t doubles = (size_t)count * (kind->messages ? kind->messages : size);
+    Data data = {count, allocate(doubles), allocate(doubles)};
+    double seconds = measure(kind, data);
+    if (rank == 0) printf("result %s %g\n", text, seconds * 1e6);
+    fflush(stdout);
+    free(data.a);
+    free(data.b);
+}
+
+/* `getrusage` would count what the launcher had before it ran this program. */
+static void print_peak_memory(void) {
+    char line[256];
+    double kibibytes;
+    FILE *status = fopen("/proc/self/status", "r");
+    if (status == NULL) return;
+    while (fgets(line, sizeof line, status))
+        if (sscanf(line, "VmHWM: %lf", &kibibytes) == 1)
+            printf("result memory %g\n", kibibytes / 1024);
+    fclose(status);
+}
+
+int main(int argc, char **argv) {
+    int is_multiple = argc > 1 && strcmp(argv[1], "multiple") == 0;
+    int wanted = is_multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, provided;
+    MPI_Init_thread(&argc, &argv, wanted, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    require(provided >= wanted, "MPI_THREAD_MULTIPLE is not provided");
+    MPI_Barrier(WORLD);
+    for (int i = 2; i < argc; i++) run_case(argv[i]);
+    MPI_Finalize();
+    if (rank == 0) print_peak_memory();
+    return 0;
+}

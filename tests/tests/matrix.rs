@@ -1,0 +1,37 @@
+//! IMB-MPI1 at all its sizes, and NetPIPE in each of its modes.
+
+use tests::suites::Setup;
+
+const LARGEST: usize = 8 << 20;
+
+/// IMB's own iteration counts, cut only where one size would take over half a second.
+fn imb(setup: Setup) {
+    setup.imb("-time 0.5");
+}
+
+fn netpipe(setup: Setup) {
+    setup.netpipe(LARGEST, "");
+}
+
+fn netpipe_preposted(setup: Setup) {
+    setup.netpipe(LARGEST, "-a -n 100");
+}
+
+fn netpipe_synchronous(setup: Setup) {
+    setup.netpipe(LARGEST, "-S -n 100");
+}
+
+fn netpipe_any_source(setup: Setup) {
+    setup.netpipe(LARGEST, "-z -n 100");
+}
+
+tests::on_each_launcher_and_transport! {
+    1200 seconds;
+    imb_completes_at_2_ranks: 2 ranks, imb;
+    imb_completes_at_3_ranks: 3 ranks, imb;
+    imb_completes_at_4_ranks: 4 ranks, imb;
+    netpipe_passes: 2 ranks, netpipe;
+    netpipe_passes_with_preposted_receives: 2 ranks, netpipe_preposted;
+    netpipe_passes_with_synchronous_sends: 2 ranks, netpipe_synchronous;
+    netpipe_passes_with_any_source: 2 ranks, netpipe_any_source;
+}

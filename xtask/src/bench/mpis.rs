@@ -1,0 +1,112 @@
+//! How each MPI is installed, compiled against and started, with the flags that suit it best.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::cases::{CROWDED_CORES, Group};
+use crate::dist::{self, C_FLAGS};
+use crate::{capture, provision, root, sandbox, target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+pub enum Mpi {
+    Keel,
+    Openmpi,
+    Mpich,
+    Mvapich,
+    Intel,
+}
+
+/// An MPI, with the benchmark compiled for it.
+pub struct Contender {
+    pub mpi: Mpi,
+    prefix: PathBuf,
+    program: PathBuf,
+}
+
+impl Mpi {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Keel => "Keel",
+            Self::Openmpi => "Open MPI",
+            Self::Mpich => "MPICH",
+            Self::Mvapich => "MVAPICH",
+            Self::Intel => "Intel MPI",
+        }
+    }
+
+    fn install(self) -> Result<PathBuf> {
+        match self {
+            Self::Keel => Ok(dist::build()?.prefix),
+            Self::Openmpi => provision::conda_package("openmpi", "5.0.11"),
+            Self::Mpich => provision::conda_package("mpich", "5.0.2"),
+            Self::Mvapich => provision::conda_package("mvapich", "4.1"),
+            Self::Intel => provision::intel_mpi(),
+        }
+    }
+
+    /// One compiler and one set of flags serve all, so only the library differs.
+    pub fn prepare(self) -> Result<Contender> {
+        let prefix = self.install()?;
+        // Intel's run time comes without a header, and has MPICH's ABI.
+        let headers = if self == Self::Intel { Self::Mpich.install()? } else { prefix.clone() };
+        std::fs::create_dir_all(target().join("bench"))?;
+        let program = target().join("bench").join(format!("{self:?}").to_lowercase());
+        let mut cc = Command::new("cc");
+        cc.args(C_FLAGS).arg(root().join("bench/bench.c")).arg("-o").arg(&program);
+        cc.arg("-isystem").arg(headers.join("include")).arg(prefix.join("lib/libmpi.so"));
+        capture(cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(prefix.join("lib")))?;
+        Ok(Contender { mpi: self, prefix, program })
+    }
+}
+
+impl Contender {
+    /// Completes a sandbox's `command` so that it starts `group`'s job.
+    pub fn start(&self, group: &Group, command: &mut Command) {
+        let is_crowded = group.ranks > CROWDED_CORES;
+        if is_crowded {
+            let cpus = base::cores::allowed().into_iter().take(CROWDED_CORES);
+            let cpus: Vec<_> = cpus.map(|cpu| cpu.to_string()).collect();
+            command.args(["taskset", "--cpu-list", &cpus.join(",")]);
+        }
+        let bin = self.prefix.join("bin");
+        command.env("PATH", format!("{}:{}", bin.display(), provision::search_path()));
+        command.arg(bin.join("mpiexec"));
+        let binding = if is_crowded { "none" } else { "core" };
+        match self.mpi {
+            Mpi::Keel => {
+                // The caller's settings pass, so that one can be tried out.
+                command.envs(std::env::vars().filter(|(name, _)| name.starts_with("KEEL_")));
+                command.env("KEEL_BTL", if group.over_tcp { "tcp" } else { "sm" });
+            }
+            Mpi::Openmpi => {
+                // Knowing how few cores it has, it yields while it waits.
+                command.args(["--host", &format!("localhost:{CROWDED_CORES}"), "--oversubscribe"]);
+                command.args(["--allow-run-as-root", "--bind-to", binding]);
+                if group.over_tcp {
+                    command.env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "self,tcp");
+                    command.env("OMPI_MCA_btl_tcp_if_include", sandbox::INTERFACE);
+                }
+            }
+            Mpi::Mpich | Mpi::Mvapich => {
+                command.args(["-bind-to", binding]);
+                if group.over_tcp {
+                    command.env("MPIR_CVAR_NOLOCAL", "1").env("MPIR_CVAR_CH4_NETMOD", "ofi");
+                    command.env("FI_PROVIDER", "tcp");
+                }
+            }
+            Mpi::Intel => {
+                command.env("I_MPI_ROOT", &self.prefix).env("I_MPI_FABRICS", "shm");
+                command.env("LD_LIBRARY_PATH", self.prefix.join("lib"));
+                command.env("FI_PROVIDER_PATH", self.prefix.join("lib/libfabric"));
+                if group.over_tcp {
+                    command.env("I_MPI_FABRICS", "ofi").env("FI_PROVIDER", "tcp");
+                    // Otherwise its collectives still use shared memory.
+                    command.env("I_MPI_COLL_INTRANODE", "pt2pt");
+                }
+            }
+        }
+        command.args(["-n", &group.ranks.to_string()]).arg(&self.program).arg(group.thread_level);
+    }
+}
