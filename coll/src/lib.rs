@@ -35,6 +35,8 @@ mod scratch;
 mod select;
 mod shape;
 mod user_op;
+#[cfg(test)]
+mod verify;
 
 pub use cache::Cache;
 pub use call::{Blocks, Call, Neighbours, Operation, Root};

@@ -10,6 +10,8 @@ use crate::plan::Plan;
 use crate::shape::{Family, Shape};
 
 pub(crate) struct Row {
+    #[cfg(test)]
+    pub name: &'static str,
     pub family: Family,
     pub needs: Needs,
     suits: fn(&Shape) -> bool,
@@ -31,11 +33,18 @@ const FEW: usize = 8;
 
 macro_rules! table {
     ($($family:ident, $needs:ident, $build:path, |$shape:pat_param| $suits:expr;)*) => {
-        &[$(Row { family: Family::$family, needs: Needs::$needs, suits: |$shape| $suits, build: $build },)*]
+        &[$(Row {
+            #[cfg(test)]
+            name: stringify!($build),
+            family: Family::$family,
+            needs: Needs::$needs,
+            suits: |$shape| $suits,
+            build: $build,
+        },)*]
     };
 }
 
-pub(crate) const INTRA: &[Row] = table! {
+pub(crate) static INTRA: &[Row] = table! {
     Barrier, Nothing, barrier::build, |_| true;
 
     Bcast, Nothing, bcast::scatter_allgather::build, |s| s.size() > 4 && share(s, s.key.output) >= 32 * KIB;
@@ -59,7 +68,8 @@ pub(crate) const INTRA: &[Row] = table! {
     Reduce, Nothing, reduce::binomial::build, |_| true;
 
     Allreduce, Nothing, allreduce::recursive_doubling::build, |s| s.size() == 1 || !is_long(s, 16 * KIB);
-    Allreduce, Nothing, allreduce::pairwise::build, |s| !s.size().is_power_of_two() && share(s, s.source().len) >= 16 * KIB;
+    Allreduce, Nothing, allreduce::pairwise::build, |s|
+        !s.size().is_power_of_two() && share(s, s.source().len) >= 16 * KIB;
     Allreduce, Nothing, allreduce::halving::build, |_| true;
 
     ReduceScatter, Nothing, reduce_scatter::pairwise::build, |s| s.size() <= 4 || share(s, s.edge(s.size())) >= 16 * KIB;
@@ -74,7 +84,7 @@ pub(crate) const INTRA: &[Row] = table! {
     Cartesian, TwoBuffers, neighbour::build, |_| true;
 };
 
-pub(crate) const INTER: &[Row] = table! {
+pub(crate) static INTER: &[Row] = table! {
     Barrier, Nothing, inter::barrier, |_| true;
     Bcast, Nothing, inter::bcast, |_| true;
     Gather, TwoBuffers, inter::gather, |_| true;

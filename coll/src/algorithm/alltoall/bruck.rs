@@ -15,7 +15,8 @@ pub fn build(shape: &Shape, plan: &mut Plan) {
     let (leaving, arriving) = (plan.scratch(size / 2 * block), plan.scratch(size / 2 * block));
 
     let (before, after) = (rank * block, (size - rank) * block);
-    plan.copy(source.slice(before, after), slots.slice(0, after));
+    plan.copy(source.slice(before, block), shape.output_block(rank));
+    plan.copy(source.between(before + block, source.len), slots.between(block, after));
     plan.copy(source.slice(0, before), slots.slice(after, before));
     for distance in powers_below(size) {
         // Each run of moving slots, with its offset in the message.
@@ -32,7 +33,7 @@ pub fn build(shape: &Shape, plan: &mut Plan) {
         plan.wait();
         runs.for_each(|(run, at)| plan.copy(arriving.slice(at, run.len), run));
     }
-    for slot in 0..size {
+    for slot in 1..size {
         plan.copy(
             slots.slice(slot * block, block),
             shape.output_block((rank + size - slot) % size),

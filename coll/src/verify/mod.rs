@@ -1,0 +1,12 @@
+//! Evidence that the algorithms and the executor are right.
+//!
+//! `case` says what the standard asks of a call. `checker` proves that plans deliver it, and
+//! `network` runs the real executor on real data.
+
+mod case;
+mod checker;
+mod execution;
+mod network;
+mod planted;
+mod proofs;
+mod selection;

@@ -1,0 +1,132 @@
+//! A seeded in-memory port for all the processes of a case. It delays messages, and either buffers
+//! a send or holds it until its receive.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use base::{Result, Slab, error, fail};
+use datatype::Buffer;
+use fastrand::Rng;
+
+use super::case::Case;
+use crate::{Collective, Peer, Port, Progress, UserReduction};
+
+enum Message {
+    Buffered(Vec<u8>),
+    Held(u32, Buffer),
+}
+
+#[derive(Default)]
+struct Channel {
+    messages: VecDeque<Message>,
+    receives: VecDeque<(u32, Buffer)>,
+}
+
+pub struct Network {
+    case: Case,
+    rng: Rng,
+    /// The process that is running.
+    me: usize,
+    /// By sender and receiver.
+    channels: BTreeMap<(usize, usize), Channel>,
+    requests: Slab<Option<Result<()>>>,
+    /// Posts to or from this process fail, and it does not run.
+    pub dead: Option<usize>,
+}
+
+pub fn bytes_of(buffer: &Buffer) -> Vec<u8> {
+    let mut bytes = vec![0; buffer.len()];
+    buffer.pack(0, &mut bytes);
+    bytes
+}
+
+impl Network {
+    pub fn new(case: Case, seed: u64) -> Network {
+        let (channels, requests) = Default::default();
+        Network { case, rng: Rng::with_seed(seed), me: 0, channels, requests, dead: None }
+    }
+
+    /// Runs a collective for each process to its end, and checks that nothing is left behind.
+    pub fn run(
+        &mut self,
+        collectives: &mut [Collective],
+        user: impl Fn(usize, UserReduction),
+    ) -> Vec<Result<()>> {
+        let mut outcomes = vec![Ok(()); collectives.len()];
+        let mut running: Vec<usize> =
+            (0..collectives.len()).filter(|&me| Some(me) != self.dead).collect();
+        for turn in 0.. {
+            assert!(turn < 1_000_000, "processes {running:?} hang in {:?}", self.case);
+            let Some(index) = self.rng.choice(0..running.len()) else { break };
+            self.me = running[index];
+            match collectives[self.me].advance(self) {
+                Progress::Pending => self.deliver_some(),
+                Progress::Reduce(arguments) => user(self.me, arguments),
+                Progress::Done(outcome) => outcomes[running.swap_remove(index)] = outcome,
+            }
+        }
+        assert!(
+            self.requests.iter().count() == 0 && self.channels.is_empty(),
+            "{:?} leaves messages",
+            self.case
+        );
+        outcomes
+    }
+
+    fn deliver_some(&mut self) {
+        self.channels.retain(|_, channel| {
+            if !channel.messages.is_empty() && !channel.receives.is_empty() && self.rng.u8(..4) == 0
+            {
+                let bytes = match channel.messages.pop_front().unwrap() {
+                    Message::Buffered(bytes) => bytes,
+                    Message::Held(request, data) => {
+                        self.requests[request] = Some(Ok(()));
+                        bytes_of(&data)
+                    }
+                };
+                let (request, into) = channel.receives.pop_front().unwrap();
+                into.unpack(0, &bytes[..bytes.len().min(into.len())]);
+                let fits = bytes.len() <= into.len();
+                self.requests[request] = Some(if fits {
+                    Ok(())
+                } else {
+                    Err(error!(Truncate, "{} bytes", bytes.len()))
+                });
+            }
+            !(channel.messages.is_empty() && channel.receives.is_empty())
+        });
+    }
+
+    fn reach(&self, peer: Peer) -> Result<usize> {
+        let process = self.case.process_of(self.me, peer).unwrap();
+        if Some(process) == self.dead {
+            fail!(ProcAborted, "process {process} is dead");
+        }
+        Ok(process)
+    }
+}
+
+impl Port for Network {
+    fn send(&mut self, to: Peer, data: Buffer) -> Result<Option<u32>> {
+        let to = self.reach(to)?;
+        let request = self.rng.bool().then(|| self.requests.insert(None));
+        let message = match request {
+            Some(request) => Message::Held(request, data),
+            None => Message::Buffered(bytes_of(&data)),
+        };
+        self.channels.entry((self.me, to)).or_default().messages.push_back(message);
+        Ok(request)
+    }
+
+    fn receive(&mut self, from: Peer, into: Buffer) -> Result<u32> {
+        let from = self.reach(from)?;
+        let request = self.requests.insert(None);
+        self.channels.entry((from, self.me)).or_default().receives.push_back((request, into));
+        Ok(request)
+    }
+
+    fn test(&mut self, request: u32) -> Option<Result<()>> {
+        let outcome = self.requests[request].take()?;
+        self.requests.remove(request);
+        Some(outcome)
+    }
+}
