@@ -1,0 +1,33 @@
+/* Completed sends arrive although their sender makes no further MPI call.
+ *
+ * The argument is an empty folder, in which receivers confirm by creating files. */
+#include "check.h"
+
+int main(int argc, char **argv) {
+    /* The first burst is the pair's first contact. */
+    const struct {
+        int messages, bytes;
+    } bursts[] = {{1, 8}, {3, 8}, {200, 8}, {5000, 100}, {40, 30000}, {2, 1000000}};
+    CHECK_EQ(argc, 2);
+    start();
+    int partner = rank ^ 1;
+    for (int i = 0; partner < size && i < LENGTH(bursts); i++) {
+        int bytes = bursts[i].bytes;
+        STEP("%d messages of %d bytes", bursts[i].messages, bytes);
+        char path[4096];
+        snprintf(path, sizeof path, "%s/%d.%d", argv[1], rank / 2, i);
+        unsigned char *data = pattern(i, bytes);
+        for (int message = 0; message < bursts[i].messages; message++) {
+            if (rank < partner) {
+                MPI_Send(data, bytes, MPI_BYTE, partner, message, WORLD);
+            } else {
+                memset(data, BLANK, bytes);
+                MPI_Recv(data, bytes, MPI_BYTE, partner, message, WORLD, MPI_STATUS_IGNORE);
+                CHECK_PATTERN(data, i, bytes);
+            }
+        }
+        (rank < partner ? await_file : create_file)(path);
+        free(data);
+    }
+    return finish();
+}

@@ -1,0 +1,70 @@
+//! What the MPI standard promises, checked by the C programs in `tests/c`.
+//!
+//! A test such as `matching::tcp` runs one program on one transport at each number of ranks.
+
+mod mistakes;
+mod strays;
+
+use tests::{Job, Transport, compile};
+
+const RANKS: [usize; 5] = [1, 2, 3, 5, 8];
+
+#[track_caller]
+fn passes(job: Job) {
+    let outcome = job.run().success();
+    assert!(outcome.stdout == "passed\n", "{outcome}");
+}
+
+/// Makes the tests `name::sm` and `name::tcp`, each of which gives `check` the job of `program` at
+/// every number of ranks.
+macro_rules! programs {
+    ($($name:ident: $program:literal, $check:expr;)*) => {$(
+        mod $name {
+            use super::*;
+
+            fn check_on(transport: Transport) {
+                let job = Job::new(compile($program)).transport(transport);
+                RANKS.into_iter().map(|ranks| job.clone().ranks(ranks)).for_each($check);
+            }
+
+            #[test]
+            fn sm() {
+                check_on(Transport::Sm);
+            }
+
+            #[test]
+            fn tcp() {
+                check_on(Transport::Tcp);
+            }
+        }
+    )*};
+}
+
+programs! {
+    send_modes: "send_modes", passes;
+    matching: "matching", passes;
+    cancel: "cancel", passes;
+    completion: "completion", passes;
+    flow_control: "flow_control", passes;
+    idle_sender: "idle_sender", |job| passes(job.arg(tempfile::tempdir().unwrap().path()));
+
+    constructors: "constructors", passes;
+    datatypes: "datatypes", passes;
+
+    collectives: "collectives", passes;
+    reductions: "reductions", passes;
+    operations: "operations", passes;
+
+    communicators: "communicators", passes;
+    groups: "groups", passes;
+    error_handlers: "error_handlers", passes;
+    bad_input: "bad_input", passes;
+
+    lifetime: "lifetime", passes;
+    thread_single: "threads", |job| passes(job.arg("single"));
+    thread_funneled: "threads", |job| passes(job.arg("funneled"));
+    thread_serialized: "threads", |job| passes(job.arg("serialized"));
+    thread_multiple: "threads", |job| passes(job.arg("multiple"));
+    interval_timer: "interval_timer", passes;
+    children: "children", passes;
+}
