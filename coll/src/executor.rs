@@ -40,8 +40,8 @@ struct State {
 }
 
 struct Memory {
-    input: Buffer,
-    output: Buffer,
+    /// The input, the output and the scratch.
+    areas: [Buffer; 3],
     input_blocks: Vec<Buffer>,
     output_blocks: Vec<Buffer>,
     scratch: Scratch,
@@ -53,27 +53,73 @@ enum Reducer {
     User(Datatype),
 }
 
+// The matches on the path of a short message have at most three arms and a default. With more they
+// become indirect jumps, which cost as much as all the rest.
+
 impl Memory {
     #[inline(always)]
     fn view(&self, region: &Region) -> Buffer {
-        match region.area {
-            Area::Input => self.input.slice(region.start, region.len),
-            Area::Output => self.output.slice(region.start, region.len),
-            // SAFETY: `bind` reserved all the scratch of the plan. It is not freed under a
-            // request, and the plan checker shows that no two uses of it conflict.
-            Area::Scratch => unsafe {
-                Buffer::contiguous(self.scratch.as_ptr().add(region.start), region.len)
-            },
+        let area = match region.area {
+            Area::Input => 0,
+            Area::Output => 1,
+            Area::Scratch => 2,
+            other => return self.all_of(other),
+        };
+        self.areas[area].slice(region.start, region.len)
+    }
+
+    #[inline(never)]
+    fn all_of(&self, area: Area) -> Buffer {
+        match area {
             Area::InputBlock(peer) => self.input_blocks[peer as usize].clone(),
             Area::OutputBlock(peer) => self.output_blocks[peer as usize].clone(),
-            Area::Signal => Buffer::empty(),
+            _ => unreachable!("{area:?} is not a block"),
         }
     }
 
     /// The buffer of a message, unless there is to be none.
     #[inline(always)]
     fn message(&self, region: &Region) -> Option<Buffer> {
-        Some(self.view(region)).filter(|buffer| !buffer.is_empty() || region.area == Area::Signal)
+        if region.area == Area::Signal {
+            return Some(Buffer::empty());
+        }
+        Some(self.view(region)).filter(|buffer| !buffer.is_empty())
+    }
+}
+
+impl State {
+    /// Copies or reduces, unless that takes the user's function.
+    #[inline(never)]
+    fn compute(&mut self) -> Option<UserReduction> {
+        let memory = &self.memory;
+        match &self.plan.steps[self.next] {
+            Step::Reduce { left, right, out } if self.error.is_none() => {
+                let (left, right, out) = (memory.view(left), memory.view(right), memory.view(out));
+                match &self.reducer {
+                    Reducer::Predefined(kernel) => kernel.combine(&left, &right, &out),
+                    Reducer::User(datatype) => match self.stage.begin(datatype, left, right, out) {
+                        Ok(arguments) => return Some(arguments),
+                        Err(cause) => self.fail(cause),
+                    },
+                    Reducer::None => unreachable!("only a reduction's plan reduces"),
+                }
+            }
+            Step::Copy { from, to } => {
+                let (from, to) = (memory.view(from), memory.view(to));
+                if from.len() <= to.len() {
+                    to.copy_from(&from);
+                } else {
+                    self.fail(truncated(from.len(), to.len()));
+                }
+            }
+            _ => {}
+        }
+        None
+    }
+
+    #[cold]
+    fn fail(&mut self, cause: Error) {
+        self.error.get_or_insert(cause);
     }
 }
 
@@ -81,61 +127,43 @@ impl Collective {
     /// Goes as far as it can without blocking. The port is the same from the start to the end.
     #[inline]
     pub fn advance(&mut self, port: &mut impl Port) -> Progress {
-        let State { plan, next, requests, error, memory, reducer, stage, .. } = &mut *self.0;
-        if let Reducer::User(_) = reducer {
-            stage.finish();
+        let state = &mut *self.0;
+        if let Reducer::User(_) = state.reducer {
+            state.stage.finish();
         }
-        while let Some(step) = plan.steps.get(*next) {
+        while let Some(step) = state.plan.steps.get(state.next) {
             match step {
                 Step::Send { to, data } => {
-                    match memory.message(data).map(|data| port.send(*to, data)) {
-                        Some(Ok(Some(request))) => requests.push(request),
-                        Some(Err(cause)) => keep_first(error, cause),
+                    match state.memory.message(data).map(|data| port.send(*to, data)) {
+                        Some(Ok(Some(request))) => state.requests.push(request),
+                        Some(Err(cause)) => state.fail(cause),
                         Some(Ok(None)) | None => {}
                     }
                 }
                 Step::Receive { from, into } => {
-                    match memory.message(into).map(|into| port.receive(*from, into)) {
-                        Some(Ok(request)) => requests.push(request),
-                        Some(Err(cause)) => keep_first(error, cause),
+                    match state.memory.message(into).map(|into| port.receive(*from, into)) {
+                        Some(Ok(request)) => state.requests.push(request),
+                        Some(Err(cause)) => state.fail(cause),
                         None => {}
                     }
                 }
                 Step::Wait => {
-                    while let Some(&request) = requests.last() {
+                    while let Some(&request) = state.requests.last() {
                         let Some(outcome) = port.test(request) else { return Progress::Pending };
-                        requests.pop();
-                        outcome.unwrap_or_else(|cause| keep_first(error, cause));
+                        state.requests.pop();
+                        outcome.unwrap_or_else(|cause| state.fail(cause));
                     }
                 }
-                Step::Copy { from, to } => {
-                    let (from, to) = (memory.view(from), memory.view(to));
-                    if from.len() <= to.len() {
-                        to.copy_from(&from);
-                    } else {
-                        keep_first(error, truncated(from.len(), to.len()));
-                    }
-                }
-                Step::Reduce { .. } if error.is_some() => {}
-                Step::Reduce { left, right, out } => {
-                    let (left, right, out) =
-                        (memory.view(left), memory.view(right), memory.view(out));
-                    match reducer {
-                        Reducer::Predefined(kernel) => kernel.combine(&left, &right, &out),
-                        Reducer::User(datatype) => match stage.begin(datatype, left, right, out) {
-                            Ok(arguments) => {
-                                *next += 1;
-                                return Progress::Reduce(arguments);
-                            }
-                            Err(cause) => keep_first(error, cause),
-                        },
-                        Reducer::None => unreachable!("only a reduction's plan reduces"),
+                _ => {
+                    if let Some(arguments) = state.compute() {
+                        state.next += 1;
+                        return Progress::Reduce(arguments);
                     }
                 }
             }
-            *next += 1;
+            state.next += 1;
         }
-        Progress::Done(error.take().map_or(Ok(()), Err))
+        Progress::Done(state.error.take().map_or(Ok(()), Err))
     }
 
     /// Readies a collective that is done, or has not begun, to run again on the same buffers.
@@ -148,8 +176,7 @@ impl Collective {
 
     pub(crate) fn new(key: Key, list: &[usize], plan: Plan) -> Collective {
         let memory = Memory {
-            input: Buffer::empty(),
-            output: Buffer::empty(),
+            areas: std::array::from_fn(|_| Buffer::empty()),
             input_blocks: Vec::new(),
             output_blocks: Vec::new(),
             scratch: Scratch::default(),
@@ -176,7 +203,7 @@ impl Collective {
     #[inline(always)]
     pub(crate) fn bind(&mut self, operands: Operands) -> Result<()> {
         let State { memory, reducer, plan, .. } = &mut *self.0;
-        (memory.input, memory.output) = (operands.input, operands.output);
+        (memory.areas[0], memory.areas[1]) = (operands.input, operands.output);
         if let Some((block, count)) = operands.input_blocks {
             memory.input_blocks.extend((0..count).map(block));
         }
@@ -188,7 +215,12 @@ impl Collective {
             Some(Operation::Predefined(kernel)) => *reducer = Reducer::Predefined(kernel),
             Some(Operation::User(datatype)) => *reducer = Reducer::User(datatype.clone()),
         }
-        memory.scratch.reserve(plan.scratch_bytes)
+        memory.scratch.reserve(plan.scratch_bytes)?;
+        // SAFETY: it was just reserved, and is not given up under a request. The plan checker shows
+        // that no two uses of it conflict.
+        memory.areas[2] =
+            unsafe { Buffer::contiguous(memory.scratch.as_ptr(), plan.scratch_bytes) };
+        Ok(())
     }
 
     /// Lets go of the user's datatypes and of large scratch memory.
@@ -196,7 +228,7 @@ impl Collective {
     pub(crate) fn unbind(&mut self) {
         self.restart();
         let State { memory, reducer, stage, .. } = &mut *self.0;
-        (memory.input, memory.output) = (Buffer::empty(), Buffer::empty());
+        (memory.areas[0], memory.areas[1]) = (Buffer::empty(), Buffer::empty());
         memory.input_blocks.clear();
         memory.output_blocks.clear();
         if let Reducer::User(_) = reducer {
@@ -214,11 +246,6 @@ impl Drop for State {
             std::mem::forget(std::mem::take(&mut self.memory.scratch));
         }
     }
-}
-
-#[cold]
-fn keep_first(first: &mut Option<Error>, cause: Error) {
-    first.get_or_insert(cause);
 }
 
 #[cold]

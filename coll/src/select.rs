@@ -47,37 +47,43 @@ macro_rules! table {
 pub(crate) static INTRA: &[Row] = table! {
     Barrier, Nothing, barrier::build, |_| true;
 
-    Bcast, Nothing, bcast::scatter_allgather::build, |s| s.size() > 4 && share(s, s.key.output) >= 32 * KIB;
+    Bcast, Nothing, bcast::scatter_allgather::build, |s|
+        s.size() > 4 && share(s, s.key.output) >= 32 * KIB;
     Bcast, Nothing, bcast::binomial::build, |_| true;
 
     Gather, EqualBlocks, gather::binomial::build, |s| s.size() > FEW && rooted_block(s) <= 2 * KIB;
     Gather, Nothing, gather::linear::build, |_| true;
 
-    Scatter, EqualBlocks, scatter::binomial::build, |s| s.size() > FEW && rooted_block(s) <= 2 * KIB;
+    Scatter, EqualBlocks, scatter::binomial::build, |s|
+        s.size() > FEW && rooted_block(s) <= 2 * KIB;
     Scatter, Nothing, scatter::linear::build, |_| true;
 
     Allgather, Nothing, allgather::direct::build, |s| s.size() <= 4;
     Allgather, Nothing, allgather::ring::build, |s| share(s, s.edge(s.size())) >= 32 * KIB;
     Allgather, Nothing, allgather::dissemination::build, |_| true;
 
-    Alltoall, EqualBlocks, alltoall::bruck::build, |s| s.size() > 2 * FEW && share(s, s.key.output) <= 256;
+    Alltoall, EqualBlocks, alltoall::bruck::build, |s|
+        s.size() > 2 * FEW && share(s, s.key.output) <= 256;
     Alltoall, InPlace, alltoall::swap::build, |_| true;
     Alltoall, TwoBuffers, alltoall::pairwise::build, |_| true;
 
     Reduce, Nothing, reduce::halving::build, |s| s.size() > 3 && is_long(s, 64 * KIB);
     Reduce, Nothing, reduce::binomial::build, |_| true;
 
-    Allreduce, Nothing, allreduce::recursive_doubling::build, |s| s.size() == 1 || !is_long(s, 16 * KIB);
+    Allreduce, Nothing, allreduce::recursive_doubling::build, |s|
+        s.size() == 1 || !is_long(s, 16 * KIB);
     Allreduce, Nothing, allreduce::pairwise::build, |s|
         !s.size().is_power_of_two() && share(s, s.source().len) >= 16 * KIB;
     Allreduce, Nothing, allreduce::halving::build, |_| true;
 
-    ReduceScatter, Nothing, reduce_scatter::pairwise::build, |s| s.size() <= 4 || share(s, s.edge(s.size())) >= 16 * KIB;
+    ReduceScatter, Nothing, reduce_scatter::pairwise::build, |s|
+        s.size() <= 4 || share(s, s.edge(s.size())) >= 16 * KIB;
     ReduceScatter, Nothing, reduce_scatter::halving::build, |_| true;
 
     Scan, Nothing, scan::pipeline::build, |s| s.size() > 2 && share(s, s.source().len) >= 32 * KIB;
     Scan, Nothing, scan::recursive_doubling::build, |_| true;
-    Exscan, Nothing, scan::pipeline::build, |s| s.size() > 3 && share(s, s.source().len) >= 32 * KIB;
+    Exscan, Nothing, scan::pipeline::build, |s|
+        s.size() > 3 && share(s, s.source().len) >= 32 * KIB;
     Exscan, Nothing, scan::recursive_doubling::build, |_| true;
 
     Graph, TwoBuffers, neighbour::build, |_| true;

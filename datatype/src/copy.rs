@@ -154,8 +154,11 @@ unsafe fn each<const PACK: bool>(
             8 => blocks!(|from, to| ptr::copy(from, to, 8)),
             9..16 => blocks!(|from, to| both_ends::<8>(from, to, len)),
             16 => blocks!(|from, to| ptr::copy(from, to, 16)),
-            17..=32 => blocks!(|from, to| both_ends::<16>(from, to, len)),
-            33..=64 => blocks!(|from, to| both_ends::<32>(from, to, len)),
+            24 => blocks!(|from, to| ptr::copy(from, to, 24)),
+            32 => blocks!(|from, to| ptr::copy(from, to, 32)),
+            64 => blocks!(|from, to| ptr::copy(from, to, 64)),
+            17..32 => blocks!(|from, to| both_ends::<16>(from, to, len)),
+            33..64 => blocks!(|from, to| both_ends::<32>(from, to, len)),
             65..=128 => blocks!(|from, to| both_ends::<64>(from, to, len)),
             _ => blocks!(|from, to| ptr::copy(from, to, len)),
         }

@@ -1,5 +1,7 @@
 //! One element-wise loop, compiled once for each instruction set.
 
+use std::mem::MaybeUninit;
+
 /// `(left, right, out, bytes)`. All three are valid for the bytes, which must be whole elements.
 pub(super) type Loop = unsafe fn(*const u8, *const u8, *mut u8, usize);
 
@@ -71,8 +73,8 @@ pub(super) unsafe fn plain<T: Copy, C: Combine<T>>(
     }
 }
 
-/// The compiler vectorises a loop only behind a test that its pointers are apart, which an
-/// operation in place fails. So each way of coinciding gets a copy in which it is plain to see.
+/// The compiler vectorises a loop only if it can tell that the stores miss the loads, and an
+/// operation in place defeats that. So results gather in a local batch, which becomes registers.
 #[inline(always)]
 unsafe fn portable<T: Copy, C: Combine<T>>(
     left: *const u8,
@@ -80,15 +82,16 @@ unsafe fn portable<T: Copy, C: Combine<T>>(
     out: *mut u8,
     bytes: usize,
 ) {
-    // SAFETY: every arm is the same call.
+    const BATCH: usize = 128;
+    let whole = bytes - bytes % BATCH;
+    // SAFETY: each batch, and the rest, lie within `bytes`.
     unsafe {
-        if right == out {
-            plain::<T, C>(left, out, out, bytes);
-        } else if left == out {
-            plain::<T, C>(out, right, out, bytes);
-        } else {
-            plain::<T, C>(left, right, out, bytes);
+        for at in (0..whole).step_by(BATCH) {
+            let mut batch = MaybeUninit::<[u8; BATCH]>::uninit();
+            plain::<T, C>(left.add(at), right.add(at), batch.as_mut_ptr().cast(), BATCH);
+            out.add(at).cast::<MaybeUninit<[u8; BATCH]>>().write(batch);
         }
+        plain::<T, C>(left.add(whole), right.add(whole), out.add(whole), bytes - whole);
     }
 }
 

@@ -110,6 +110,9 @@ fn buffer_of<T>(data: &mut [T]) -> Buffer {
 
 #[test]
 fn every_kernel_agrees_with_scalar_arithmetic_unaligned_and_in_place() {
+    for missing in Isa::ALL.iter().filter(|&&isa| isa > Isa::best()) {
+        base::say(format_args!("NOT TESTED: the {missing:?} kernels, which this CPU cannot run"));
+    }
     let mut rng = Rng::with_seed(1);
     for (&op, &basic) in
         Op::ALL.iter().flat_map(|op| Basic::ALL.iter().map(move |basic| (op, basic)))
