@@ -7,7 +7,7 @@ use std::io;
 use base::Process;
 use btl::{Flow, KINDS, Sink};
 
-use super::wire::{self, Announcement, HEADER_BYTES, LIMITS, STRIDE_BYTES};
+use super::wire::{self, Announcement, HEADER_BYTES, LIMITS, MARGIN_BYTES, STRIDE_BYTES};
 use crate::socket::Socket;
 
 const LONGEST_FRAME_BYTES: usize = HEADER_BYTES + LIMITS.frame_bytes;
@@ -57,8 +57,8 @@ impl Inbox {
         if !std::mem::take(&mut self.paused) {
             // What is left is less than a frame, and its rest must fit behind it.
             if self.start == self.end || self.start > LONGEST_FRAME_BYTES {
-                self.bytes.copy_within(self.start..self.end, 0);
-                (self.start, self.end) = (0, self.end - self.start);
+                self.bytes.copy_within(self.start..self.end, MARGIN_BYTES);
+                (self.start, self.end) = (MARGIN_BYTES, MARGIN_BYTES + self.end - self.start);
             }
             match socket.receive(&mut self.bytes[self.end..])? {
                 0 => return Ok(false),

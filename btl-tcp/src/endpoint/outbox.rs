@@ -7,7 +7,7 @@ use btl::Direct;
 use libc::iovec;
 use smallvec::SmallVec;
 
-use super::wire::{self, Announcement, HEADER_BYTES, LIMITS, STRIDE_BYTES};
+use super::wire::{self, Announcement, HEADER_BYTES, LIMITS, MARGIN_BYTES, STRIDE_BYTES};
 use crate::socket::Socket;
 
 /// Small, because the kernel's own buffer stands behind it.
@@ -65,14 +65,15 @@ impl Outbox {
 
     #[cold]
     fn make_space(&mut self, needed: usize) {
-        self.bytes.copy_within(self.start..self.end, 0);
+        let end = MARGIN_BYTES + self.frame_bytes();
+        if end + needed > self.bytes.len() {
+            self.bytes.resize((end + needed).next_power_of_two(), 0);
+        }
+        self.bytes.copy_within(self.start..self.end, MARGIN_BYTES);
         for transfer in &mut self.transfers {
-            transfer.at -= self.start;
+            transfer.at = MARGIN_BYTES + (transfer.at - self.start);
         }
-        (self.start, self.end) = (0, self.frame_bytes());
-        if self.end + needed > self.bytes.len() {
-            self.bytes.resize((self.end + needed).next_power_of_two(), 0);
-        }
+        (self.start, self.end) = (MARGIN_BYTES, end);
     }
 
     /// # Safety
@@ -95,7 +96,7 @@ impl Outbox {
             self.consume(count);
         }
         if self.is_empty() {
-            (self.start, self.end) = (0, 0);
+            (self.start, self.end) = (MARGIN_BYTES, MARGIN_BYTES);
         }
         Ok(count)
     }

@@ -18,6 +18,11 @@ pub const GOODBYE: u8 = KINDS + 1;
 /// The most that one system call moves of a direct transfer, which bounds the work of a poll.
 pub const STRIDE_BYTES: usize = 4 << 20;
 
+/// Where the first frame lies in a buffer. Large allocations, ours and the program's, begin near
+/// the start of a page, and a copy to a place a few bytes further into its page than the source is
+/// many times slower on AMD processors.
+pub const MARGIN_BYTES: usize = 2 << 10;
+
 #[inline]
 pub fn header(kind: u8, len: usize) -> [u8; HEADER_BYTES] {
     ((len as u32) << 8 | u32::from(kind)).to_le_bytes()
