@@ -1,0 +1,268 @@
+//! Runs `coll`'s plans on a communicator: at once, in the background, or again and again.
+//!
+//! Each call takes the next tag of its communicator. Members start collectives in one order, so
+//! the tags agree and any number may be in flight.
+
+use base::{Class, Error, Rank, Result};
+use coll::{Cache, Call, Collective, Members, Progress, Root, UserReduction};
+use datatype::Buffer;
+use pml::{Envelope, Mode, Pattern, RequestId, Tag};
+
+use crate::comm::Plane;
+use crate::engine::{self, Link};
+use crate::errhandler::Blame;
+use crate::op::{Operator, Reduction};
+use crate::request::{Life, Request, Step, Task};
+use crate::types::Type;
+use crate::{Comm, Communicator, Peer, Shared, Status};
+
+mod float_mode;
+
+pub(crate) struct State {
+    cache: Cache,
+    calls: u32,
+}
+
+/// Tags with this bit are those of persistent collectives, which keep theirs for good.
+const PERSISTENT: u32 = 1 << 30;
+
+impl State {
+    pub(crate) fn new(members: Members) -> Self {
+        Self { cache: Cache::new(members), calls: 0 }
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, call: Call) -> Result<(Collective, Tag)> {
+        self.calls = self.calls.wrapping_add(1);
+        Ok((self.cache.prepare(call)?, Tag(self.calls % PERSISTENT)))
+    }
+}
+
+struct Port<'a> {
+    link: &'a mut Link,
+    comm: &'a Communicator,
+    tag: Tag,
+}
+
+impl Port<'_> {
+    #[inline(always)]
+    fn locate(&self, peer: coll::Peer) -> (pml::Context, Rank, base::Process) {
+        let (plane, rank, group) = match peer {
+            coll::Peer::Local(rank) => (Plane::Local, rank, self.comm.group()),
+            coll::Peer::Remote(rank) => (Plane::Remote, rank, self.comm.peers()),
+        };
+        (self.comm.id().plane(plane), rank, group.process(rank))
+    }
+}
+
+impl coll::Port for Port<'_> {
+    #[inline(always)]
+    fn send(&mut self, to: coll::Peer, data: Buffer) -> Result<Option<u32>> {
+        let (context, _, to) = self.locate(to);
+        let envelope = Envelope { context, source: self.comm.rank(), tag: self.tag };
+        Ok(self
+            .link
+            .pml
+            .send(&mut self.link.net, to, envelope, data, Mode::Standard)
+            .map(|id| id.0))
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, from: coll::Peer, into: Buffer) -> Result<u32> {
+        let (context, rank, from) = self.locate(from);
+        let pattern = Pattern::new(context, Some(rank), Some(self.tag));
+        Ok(self.link.pml.receive(&mut self.link.net, Some(from), pattern, into).0)
+    }
+
+    #[inline(always)]
+    fn test(&mut self, request: u32) -> Option<Result<()>> {
+        self.link.pml.take(RequestId(request)).map(|status| status.error.map_or(Ok(()), Err))
+    }
+}
+
+impl Communicator {
+    #[inline(always)]
+    pub fn check_root(&self, root: Peer) -> Result<Root> {
+        match root {
+            Peer::Root if self.is_inter() => Ok(Root::Here),
+            Peer::Null if self.is_inter() => Ok(Root::Elsewhere),
+            _ => self.check_peer(root, Class::Root).map(Root::Rank),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_root(&self, root: Root) -> bool {
+        root == if self.is_inter() { Root::Here } else { Root::Rank(self.rank()) }
+    }
+}
+
+/// A blocking collective. `reduction` is that of the call, if it has one.
+#[inline(always)]
+pub fn run(comm: &Communicator, call: Call, reduction: Option<Reduction>) -> Result<()> {
+    let mut engine = engine::lock();
+    let (collective, tag) = comm.collectives.get(&mut engine.link).begin(call)?;
+    finish(engine, comm, collective, tag, reduction)
+}
+
+#[inline(never)]
+fn finish(
+    mut engine: engine::Guard,
+    comm: &Communicator,
+    mut collective: Collective,
+    tag: Tag,
+    reduction: Option<Reduction>,
+) -> Result<()> {
+    let outcome = loop {
+        let progress = engine.wait_for(|engine| {
+            match collective.advance(&mut Port { link: &mut engine.link, comm, tag }) {
+                Progress::Pending => None,
+                Progress::Reduce(operands) => Some(Err(operands)),
+                Progress::Done(outcome) => Some(Ok(outcome)),
+            }
+        });
+        match progress {
+            Ok(outcome) => break outcome,
+            Err(operands) => engine.outside(|| reduction.expect("a reduction").call(operands)),
+        }
+    };
+    // A rank that only sends has not polled, and its peers are waiting.
+    engine.flush();
+    comm.collectives.get(&mut engine.link).cache.recycle(collective);
+    outcome
+}
+
+/// A non-blocking or a persistent collective.
+pub fn submit(
+    comm: &Comm,
+    call: Call,
+    reduction: Option<Reduction>,
+    life: Life,
+) -> Result<Request> {
+    let user = reduction.filter(|reduction| matches!(**reduction.op, Operator::User { .. }));
+    let mut engine = engine::lock();
+    let (collective, tag) = comm.collectives.get(&mut engine.link).begin(call)?;
+    let task = Background {
+        collective: Some(collective),
+        comm: comm.share(),
+        tag: if life == Life::Persistent { Tag(tag.0 | PERSISTENT) } else { tag },
+        user: user.map(|reduction| (reduction.op.share(), reduction.datatype.share())),
+        float_mode: reduction.map(|_| float_mode::current()),
+    };
+    engine.submit(task, life)
+}
+
+struct Background {
+    /// `None` once a non-blocking one is done.
+    collective: Option<Collective>,
+    comm: Shared<Communicator>,
+    tag: Tag,
+    user: Option<(Shared<Operator>, Shared<Type>)>,
+    /// That of the thread that started it, whichever thread does the arithmetic.
+    float_mode: Option<float_mode::Mode>,
+}
+
+struct Operands(UserReduction);
+
+// SAFETY: they point into buffers that the collective has to itself, whatever the thread.
+unsafe impl Send for Operands {}
+
+impl Task for Background {
+    fn start(&mut self, _: &mut Link) -> Result<()> {
+        self.collective.iter_mut().for_each(Collective::restart);
+        self.float_mode = self.float_mode.map(|_| float_mode::current());
+        Ok(())
+    }
+
+    fn advance(&mut self, link: &mut Link) -> Step {
+        let collective = self.collective.as_mut().expect("a finished task is not advanced");
+        let port = &mut Port { link, comm: &self.comm, tag: self.tag };
+        match float_mode::with(self.float_mode, || collective.advance(port)) {
+            Progress::Pending => Step::Pending,
+            Progress::Reduce(operands) => {
+                let (op, datatype) = self.user.clone().expect("a user's reduction");
+                let operands = Operands(operands);
+                Step::Call(Box::new(move || {
+                    Reduction { op: &op, datatype: &datatype }.call({ operands }.0)
+                }))
+            }
+            Progress::Done(outcome) => {
+                btl::Transport::flush(&mut link.net);
+                if let Some(collective) = self.collective.take_if(|_| self.tag.0 & PERSISTENT == 0)
+                {
+                    self.comm.collectives.get(link).cache.recycle(collective);
+                }
+                Step::Done(Status::EMPTY, outcome.err())
+            }
+        }
+    }
+
+    fn blame(&self) -> Option<Blame> {
+        Some(self.comm.blame())
+    }
+}
+
+/// A buffer over a slice, for one blocking call.
+pub(crate) fn words(words: *const [i64]) -> Buffer {
+    // SAFETY: each caller holds the slice, mutably if it is written, until its call has returned.
+    unsafe { Buffer::contiguous(words as *mut u8, words.len() * size_of::<i64>()) }
+}
+
+// The library's own collectives, on plain words.
+
+pub fn barrier(comm: &Communicator) -> Result<()> {
+    run(comm, Call::Barrier, None)
+}
+
+/// Every peer's `mine`, end to end.
+pub fn allgather(comm: &Communicator, mine: &[i64]) -> Result<Vec<i64>> {
+    let mut all = vec![0; mine.len() * comm.peers().size() as usize];
+    run(comm, Call::Allgather { send: Some(words(mine)), receive: words(&raw mut *all) }, None)?;
+    Ok(all)
+}
+
+/// What each peer has for this rank, given what this rank has for each.
+pub fn alltoall(comm: &Communicator, outgoing: &[Vec<i64>]) -> Result<Vec<Vec<i64>>> {
+    let lengths: Vec<i64> = outgoing.iter().map(|list| list.len() as i64).collect();
+    let mut expected = vec![0; lengths.len()];
+    run(
+        comm,
+        Call::Alltoall { send: Some(words(&*lengths)), receive: words(&raw mut *expected) },
+        None,
+    )?;
+    let mut incoming: Vec<Vec<i64>> = expected.iter().map(|&len| vec![0; len as usize]).collect();
+    let places: Vec<Buffer> = incoming.iter_mut().map(|list| words(&raw mut **list)).collect();
+    let (send, receive) =
+        (|peer: usize| words(&*outgoing[peer]), |peer: usize| places[peer].clone());
+    run(comm, Call::Alltoallv { send: Some(&send), receive: &receive }, None)?;
+    Ok(incoming)
+}
+
+/// Runs `work` on `root` alone, and gives every rank its result or its error.
+pub fn share_outcome(
+    comm: &Communicator,
+    root: Rank,
+    work: impl FnOnce() -> Result<Vec<i64>>,
+) -> Result<Vec<i64>> {
+    const SUCCESS: i64 = -1;
+    let (class, mut data) = match (comm.rank() == root).then(work) {
+        None => (SUCCESS, Vec::new()),
+        Some(Ok(data)) => (SUCCESS, data),
+        Some(Err(error)) => {
+            (error.class() as i64, error.message().bytes().map(i64::from).collect())
+        }
+    };
+    let bcast = |data: &mut [i64]| {
+        run(comm, Call::Bcast { data: words(&raw mut *data), root: Root::Rank(root) }, None)
+    };
+    let mut head = [class, data.len() as i64];
+    bcast(&mut head)?;
+    data.resize(head[1] as usize, 0);
+    bcast(&mut data)?;
+    match Class::ALL.get(head[0] as usize) {
+        None => Ok(data),
+        Some(&class) => Err(Error::new(
+            class,
+            String::from_utf8_lossy(&Vec::from_iter(data.iter().map(|&byte| byte as u8))),
+        )),
+    }
+}

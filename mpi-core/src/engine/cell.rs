@@ -1,0 +1,24 @@
+//! State that lives in an object but is guarded by the engine.
+
+use std::cell::UnsafeCell;
+
+use super::Link;
+
+/// It costs no lock of its own: there is one engine, so whoever has that is alone.
+#[derive(Default)]
+pub struct EngineCell<T>(UnsafeCell<T>);
+
+// SAFETY: the value is reached only through a unique borrow of the process's one engine.
+unsafe impl<T: Send> Sync for EngineCell<T> {}
+
+impl<T> EngineCell<T> {
+    pub fn new(value: T) -> Self {
+        Self(UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub fn get<'a>(&'a self, _link: &'a mut Link) -> &'a mut T {
+        // SAFETY: the borrow of the engine lasts as long as the result.
+        unsafe { &mut *self.0.get() }
+    }
+}

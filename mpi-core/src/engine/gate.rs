@@ -1,0 +1,232 @@
+//! The lock around the engine, biased so far towards the program that it costs it two plain
+//! stores and a load.
+//!
+//! The program's thread raises `inside` and then looks at `detour`. The service thread raises a
+//! bit of `detour`, forces a fence on the program (`base::barrier`) and then looks at `inside`.
+//! One of them sees the other. A thread that finds `detour` set takes an ordinary mutex instead,
+//! and that is all there is to `MPI_THREAD_MULTIPLE` or to a kernel without `membarrier`.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, compiler_fence};
+
+use base::barrier::Barrier;
+use parking_lot::RawMutex;
+use parking_lot::lock_api::{RawMutex as _, RawMutexFair as _};
+
+use super::{Engine, service};
+
+/// The service thread has the engine, or is about to.
+const BORROWED: u8 = 1;
+/// Everyone takes the mutex.
+const UNBIASED: u8 = 2;
+const ABSENT: u8 = 4;
+/// This is a forked child, in which the engine is a dead copy.
+const FORKED: u8 = 8;
+
+struct Gate {
+    inside: AtomicBool,
+    detour: AtomicU8,
+    mutex: RawMutex,
+    engine: UnsafeCell<MaybeUninit<Engine>>,
+}
+
+// SAFETY: the protocol above admits one thread at a time, and the engine is `Send`.
+unsafe impl Sync for Gate where Engine: Send {}
+
+static GATE: Gate = Gate {
+    inside: AtomicBool::new(false),
+    detour: AtomicU8::new(ABSENT),
+    mutex: RawMutex::INIT,
+    engine: UnsafeCell::new(MaybeUninit::uninit()),
+};
+
+/// The engine, held by one of the program's threads. A thread must not ask for it twice.
+pub struct Guard {
+    has_mutex: bool,
+    not_send: PhantomData<*mut ()>,
+}
+
+#[inline(always)]
+pub fn lock() -> Guard {
+    Guard { has_mutex: enter(), not_send: PhantomData }
+}
+
+/// Says whether it took the mutex.
+#[inline(always)]
+fn enter() -> bool {
+    GATE.inside.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    let detour = GATE.detour.load(Acquire) != 0;
+    if detour {
+        enter_by_mutex();
+    }
+    detour
+}
+
+#[inline(never)]
+fn enter_by_mutex() {
+    GATE.inside.store(false, Relaxed);
+    if GATE.detour.load(Relaxed) & FORKED != 0 {
+        crate::fatal::end_forked_child();
+    }
+    GATE.mutex.lock();
+    assert!(
+        GATE.detour.load(Relaxed) & ABSENT == 0,
+        "MPI was finalized during another thread's call"
+    );
+}
+
+impl Guard {
+    /// Lets go without telling anyone.
+    #[inline(always)]
+    fn open(&mut self) {
+        if self.has_mutex {
+            // SAFETY: this guard locked it.
+            unsafe { GATE.mutex.unlock() };
+        } else {
+            GATE.inside.store(false, Release);
+        }
+    }
+
+    /// Lets go, and hands on whatever this thread has changed or left undone.
+    #[inline(always)]
+    fn leave(&mut self) {
+        let need = self.need();
+        if need != service::Need::None {
+            service::note_work_left(need, self.polls);
+        }
+        if self.has_mutex && !self.sleepers.is_empty() {
+            self.wake_sleepers();
+        }
+        self.open();
+    }
+
+    /// Runs `action`, which may be the program's own code and call MPI, without the engine.
+    pub fn outside<R>(&mut self, action: impl FnOnce() -> R) -> R {
+        self.leave();
+        let _back = Return(self);
+        action()
+    }
+
+    /// Runs `action` without the engine, in the middle of a wait that has changed nothing.
+    pub(super) fn aside<R>(&mut self, action: impl FnOnce() -> R) -> R {
+        self.open();
+        let _back = Return(self);
+        action()
+    }
+
+    /// Whether other threads may want the engine while this one waits.
+    #[inline(always)]
+    pub(super) fn is_shared(&self) -> bool {
+        self.has_mutex
+    }
+
+    /// Lets any thread that is parked on the mutex have its turn.
+    pub(super) fn give_way(&mut self) {
+        // SAFETY: this guard holds the mutex, and does again afterwards.
+        unsafe { GATE.mutex.bump() };
+        self.aside(std::hint::spin_loop);
+    }
+}
+
+/// Takes the engine again, also when a C++ exception unwinds.
+struct Return<'a>(&'a mut Guard);
+
+impl Drop for Return<'_> {
+    fn drop(&mut self) {
+        self.0.has_mutex = enter();
+    }
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl Deref for Guard {
+    type Target = Engine;
+
+    #[inline(always)]
+    fn deref(&self) -> &Engine {
+        // SAFETY: a guard exists only while the engine does, and only one at a time.
+        unsafe { (*GATE.engine.get()).assume_init_ref() }
+    }
+}
+
+impl DerefMut for Guard {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Engine {
+        // SAFETY: as for `deref`.
+        unsafe { (*GATE.engine.get()).assume_init_mut() }
+    }
+}
+
+/// Runs `action` on the engine, unless the program has it. For the service thread.
+pub(super) fn try_borrow<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> {
+    if GATE.inside.load(Relaxed) || !GATE.mutex.try_lock() {
+        return None;
+    }
+    let detour = GATE.detour.fetch_or(BORROWED, SeqCst);
+    let fenced = detour & UNBIASED != 0 || force_fence();
+    let free = fenced && detour & ABSENT == 0 && !GATE.inside.load(Acquire);
+    // SAFETY: the program is outside, and will see `BORROWED` and wait for the mutex.
+    let result = free.then(|| action(unsafe { (*GATE.engine.get()).assume_init_mut() }));
+    GATE.detour.fetch_and(!BORROWED, Release);
+    // SAFETY: it was locked above.
+    unsafe { GATE.mutex.unlock() };
+    result
+}
+
+/// If the kernel has begun to refuse, the bias ends.
+pub(super) fn force_fence() -> bool {
+    let fenced = Barrier::Threads.heavy();
+    if !fenced {
+        GATE.detour.fetch_or(UNBIASED, SeqCst);
+    }
+    fenced
+}
+
+/// Whether the program's side of a handshake with the service thread needs a real fence.
+#[inline(always)]
+pub(super) fn is_unbiased() -> bool {
+    GATE.detour.load(Relaxed) & UNBIASED != 0
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    /// One of the program's threads calls MPI at a time, and `Barrier::Threads` is registered.
+    Biased,
+    Mutex,
+}
+
+pub(crate) fn install(engine: Engine, sharing: Sharing) {
+    assert!(GATE.detour.load(Relaxed) == ABSENT);
+    // SAFETY: nobody enters while `ABSENT` is set.
+    unsafe { (*GATE.engine.get()).write(engine) };
+    GATE.detour.store(if sharing == Sharing::Mutex { UNBIASED } else { 0 }, Release);
+}
+
+/// Ends the bias. At most one of the program's threads is in MPI so far: the caller's.
+pub(crate) fn share_between_threads() {
+    GATE.detour.fetch_or(UNBIASED, SeqCst);
+}
+
+pub(crate) fn uninstall(mut guard: Guard) -> Engine {
+    GATE.detour.store(ABSENT, SeqCst);
+    // SAFETY: the guard shows that it exists, and `ABSENT` keeps everyone from it hereafter.
+    let engine = unsafe { (*GATE.engine.get()).assume_init_read() };
+    guard.open();
+    std::mem::forget(guard);
+    engine
+}
+
+/// For the child's side of a fork. It is async-signal-safe.
+pub(crate) fn forbid_in_child() {
+    GATE.detour.fetch_or(FORKED, Relaxed);
+}

@@ -1,0 +1,102 @@
+//! The state that moves messages, and who may touch it when.
+//!
+//! There is one [`Engine`] a process. The program's threads get it through `gate`, and give it
+//! up while they sleep (`wait`) or run a callback. The `service` thread borrows it when the
+//! program has left work behind.
+
+mod cell;
+mod gate;
+pub(crate) mod service;
+mod wait;
+
+use std::sync::Arc;
+
+use base::fd::Waker;
+use btl::Transport;
+pub use cell::EngineCell;
+pub use gate::{Guard, lock};
+pub(crate) use gate::{Sharing, forbid_in_child, install, share_between_threads, uninstall};
+use pml::Pml;
+
+use crate::buffered::Copies;
+use crate::registry::Transports;
+use crate::request::Tasks;
+
+/// Messaging alone: what a task sees of the engine.
+pub struct Link {
+    pub pml: Pml,
+    pub net: Transports,
+    pub(crate) copies: Copies,
+}
+
+pub struct Engine {
+    pub link: Link,
+    pub(crate) tasks: Tasks,
+    /// Whether this host's ranks outnumber its cores, so that spinning only delays the others.
+    crowded: bool,
+    /// How often the program has made progress, by which the service thread sees that it does.
+    polls: u32,
+    armed: bool,
+    /// The program's threads that wait for the transports' descriptors.
+    sleepers: Vec<Arc<Waker>>,
+    stall: wait::Stall,
+}
+
+impl Engine {
+    pub(crate) fn new(pml: Pml, net: Transports, crowded: bool) -> Self {
+        Self {
+            link: Link { pml, net, copies: Copies::default() },
+            tasks: Tasks::default(),
+            crowded,
+            polls: 0,
+            armed: false,
+            sleepers: Vec::new(),
+            stall: wait::Stall::default(),
+        }
+    }
+
+    /// One turn of everything. Says whether anything moved. It runs no user code.
+    #[inline(never)]
+    pub fn progress(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        if self.armed && self.sleepers.is_empty() {
+            self.disarm();
+        }
+        let moved = self.link.pml.progress(&mut self.link.net);
+        self.tasks.drive(&mut self.link) | moved
+    }
+
+    /// Sends what a transport has held back to gather. Every call that may wait does this first,
+    /// even if it then has no need to.
+    #[inline(always)]
+    pub(crate) fn flush(&mut self) {
+        self.link.net.flush();
+    }
+
+    fn arm(&mut self) -> bool {
+        self.armed = true;
+        self.link.net.arm()
+    }
+
+    #[cold]
+    fn disarm(&mut self) {
+        self.armed = false;
+        self.link.net.disarm();
+    }
+
+    fn wake_sleepers(&mut self) {
+        self.sleepers.drain(..).for_each(|sleeper| sleeper.wake());
+    }
+
+    /// How soon progress is due if the program makes no more calls.
+    #[inline(always)]
+    fn need(&self) -> service::Need {
+        if self.link.net.has_unsent() {
+            service::Need::Urgent
+        } else if self.link.pml.has_work() {
+            service::Need::Soon
+        } else {
+            service::Need::None
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The service thread: it runs the transports' own services, listens for the launcher's end, and
+//! makes progress when the program has left work behind.
+//!
+//! A call that returns with work pending leaves a note, and wakes the thread only if that is not
+//! looking already. The thread looks at the note once a tick. While notes keep coming from a
+//! program that makes progress itself, it does nothing. Otherwise it borrows the engine, moves
+//! what can be moved, and sleeps on the transports' descriptors. So a rank that is idle, or that
+//! computes with nothing arriving, costs nothing.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence, fence};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use base::fd::Waker;
+use base::{Deadline, OsContext, Result};
+use btl::Service;
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::signal::{SigSet, SigmaskHow};
+
+use super::{Engine, gate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    None,
+    /// Requests are pending.
+    Soon,
+    /// A send has completed but not left, which it must within a millisecond: two ticks.
+    Urgent,
+}
+
+impl Need {
+    fn tick(self) -> Option<Duration> {
+        match self {
+            Self::None => None,
+            Self::Soon => Some(Duration::from_millis(1)),
+            Self::Urgent => Some(Duration::from_micros(300)),
+        }
+    }
+}
+
+/// Turns of progress in one borrowing, so that the program is not kept waiting for the engine.
+const TURNS: usize = 8;
+
+/// The program's last note: a [`Need`] above its count of polls. Zero once it has been read.
+static NOTE: AtomicU64 = AtomicU64::new(0);
+/// The [`Need`] that the thread is ticking for.
+static WATCHING: AtomicU8 = AtomicU8::new(0);
+static STOP: AtomicBool = AtomicBool::new(false);
+static WAKER: OnceLock<Waker> = OnceLock::new();
+
+#[inline(always)]
+pub(super) fn note_work_left(need: Need, polls: u32) {
+    NOTE.store((need as u64) << 32 | u64::from(polls), Relaxed);
+    compiler_fence(SeqCst);
+    if WATCHING.load(Relaxed) < need as u8 || gate::is_unbiased() {
+        wake_for(need);
+    }
+}
+
+#[inline(never)]
+fn wake_for(need: Need) {
+    fence(SeqCst);
+    if WATCHING.load(Relaxed) < need as u8 {
+        WATCHING.fetch_max(need as u8, SeqCst);
+        WAKER.get().inspect(|waker| waker.wake());
+    }
+}
+
+fn need_from(number: u64) -> Need {
+    [Need::None, Need::Soon, Need::Urgent][number as usize]
+}
+
+pub(crate) struct Thread(JoinHandle<()>);
+
+impl Thread {
+    /// # Safety
+    /// `launcher` and `wake_fds` stay open until [`stop`](Self::stop).
+    pub(crate) unsafe fn spawn(
+        services: Vec<Box<dyn Service>>,
+        launcher: Option<RawFd>,
+        wake_fds: Vec<RawFd>,
+    ) -> Result<Self> {
+        let waker = Waker::new()?;
+        let waker = WAKER.get_or_init(|| waker);
+        // SAFETY: the caller's promise.
+        let lasting = |fd| unsafe { BorrowedFd::borrow_raw(fd) };
+        let state = State {
+            due: services.iter().map(|_| Some(Instant::now())).collect(),
+            services,
+            waker,
+            launcher: launcher.map(lasting),
+            wake_fds: wake_fds.into_iter().map(lasting).collect(),
+            listening: false,
+            next_tick: None,
+            last_note: 0,
+        };
+        // A thread inherits its mask, so there is no moment at which it could take a signal.
+        let mask =
+            SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).cannot("block signals")?;
+        let thread = std::thread::Builder::new().name("keel-service".into()).spawn(|| state.run());
+        mask.thread_set_mask().cannot("restore the signal mask")?;
+        thread.map(Self).cannot("start the service thread")
+    }
+
+    pub(crate) fn stop(self) {
+        STOP.store(true, SeqCst);
+        WAKER.get().inspect(|waker| waker.wake());
+        // A panic there has ended the process already.
+        let _ = self.0.join();
+    }
+}
+
+struct State {
+    services: Vec<Box<dyn Service>>,
+    /// When each service must run even if its descriptor is quiet.
+    due: Vec<Option<Instant>>,
+    waker: &'static Waker,
+    launcher: Option<BorrowedFd<'static>>,
+    wake_fds: Vec<BorrowedFd<'static>>,
+    /// Whether this thread has armed the transports and waits on `wake_fds`.
+    listening: bool,
+    next_tick: Option<Instant>,
+    last_note: u64,
+}
+
+/// How a borrowing of the engine ended.
+enum Left {
+    /// Nothing is pending, or a thread of the program's is seeing to it.
+    Nothing,
+    Armed,
+    MoreToDo,
+}
+
+impl State {
+    fn run(mut self) {
+        ask_for_prompt_scheduling();
+        while !STOP.load(SeqCst) {
+            let (woken, news) = self.wait();
+            if woken {
+                self.waker.clear();
+                self.schedule_tick();
+            }
+            if news {
+                self.help();
+            }
+            if self.next_tick.is_some_and(|tick| tick <= Instant::now()) {
+                self.tick();
+            }
+        }
+    }
+
+    /// Sleeps, and runs the services. Says whether the waker and the transports are readable.
+    fn wait(&mut self) -> (bool, bool) {
+        let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
+        let mut fds = vec![readable(self.waker.as_fd())];
+        fds.extend(self.services.iter().map(|service| readable(service.fd())));
+        fds.extend(
+            self.launcher.map(|fd| PollFd::new(fd, PollFlags::from_bits_retain(libc::POLLRDHUP))),
+        );
+        fds.extend(self.wake_fds.iter().filter(|_| self.listening).map(|&fd| readable(fd)));
+        let until = self.due.iter().chain([&self.next_tick]).flatten().min();
+        let deadline =
+            until.map(|until| Deadline::after(until.saturating_duration_since(Instant::now())));
+        // A failed wait is a short one.
+        let _ = base::fd::wait(&mut fds, deadline);
+
+        let ready: Vec<bool> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
+        let mut ready = ready.into_iter();
+        let woken = ready.next() == Some(true);
+        let now = Instant::now();
+        for (service, due) in self.services.iter_mut().zip(&mut self.due) {
+            if ready.next() == Some(true) || due.is_some_and(|due| due <= now) {
+                *due = service.run().and_then(|span| now.checked_add(span));
+            }
+        }
+        if self.launcher.is_some() && ready.next() == Some(true) {
+            // No call could return this to any purpose: the job no longer exists.
+            crate::fatal::end(1, format_args!("the launcher has gone"));
+        }
+        (woken, ready.any(|ready| ready))
+    }
+
+    fn schedule_tick(&mut self) {
+        let tick = need_from(WATCHING.load(SeqCst).into()).tick().map(|span| Instant::now() + span);
+        self.next_tick = [self.next_tick, tick].into_iter().flatten().min();
+    }
+
+    fn tick(&mut self) {
+        self.next_tick = None;
+        let note = NOTE.swap(0, SeqCst);
+        let has_polled = note as u32 != std::mem::replace(&mut self.last_note, note) as u32;
+        if note == 0 || !has_polled {
+            self.help();
+        }
+        if note == 0 && self.next_tick.is_none() {
+            // Either the program sees this and wakes the thread, or its next note is seen here.
+            WATCHING.store(Need::None as u8, SeqCst);
+            let fenced = gate::is_unbiased() || gate::force_fence();
+            let need = if fenced { need_from(NOTE.load(SeqCst) >> 32) } else { Need::Urgent };
+            WATCHING.fetch_max(need as u8, SeqCst);
+        }
+        self.schedule_tick();
+    }
+
+    /// If the program has the engine instead, it will leave a note when it lets go.
+    fn help(&mut self) {
+        let left = gate::try_borrow(progress).unwrap_or(Left::Nothing);
+        self.listening = matches!(left, Left::Armed);
+        if matches!(left, Left::MoreToDo) {
+            self.next_tick = Some(Instant::now());
+        }
+    }
+}
+
+fn progress(engine: &mut Engine) -> Left {
+    if !engine.sleepers.is_empty() {
+        return Left::Nothing;
+    }
+    let polls = engine.polls;
+    let busy = (0..TURNS).all(|_| engine.progress());
+    engine.polls = polls;
+    if engine.need() == Need::None {
+        Left::Nothing
+    } else if !busy && engine.arm() {
+        Left::Armed
+    } else {
+        Left::MoreToDo
+    }
+}
+
+/// The thread usually shares a core with a program that computes. A short slice lets it run as
+/// soon as it wakes (Linux 6.12 and later; older kernels ignore it), and no slack keeps ticks true.
+fn ask_for_prompt_scheduling() {
+    // SAFETY: both calls change only this thread's scheduling, and `attributes` is as long as it
+    // says. They may fail.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1000);
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let size = size_of_val(&attributes);
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
+/// The descriptors that [`Thread::spawn`] wants of an engine.
+pub(crate) fn wake_fds(engine: &Engine) -> Vec<RawFd> {
+    engine.link.net.wake_fds().map(|fd| fd.as_raw_fd()).collect()
+}

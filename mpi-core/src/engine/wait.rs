@@ -1,0 +1,211 @@
+//! How a call waits: it spins briefly, then yields, then sleeps until a transport has news.
+
+use std::cell::OnceCell;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base::Deadline;
+use base::fd::Waker;
+use nix::poll::{PollFd, PollFlags};
+use pml::{Relief, Urgency};
+use smallvec::SmallVec;
+
+use super::{Engine, Guard};
+
+/// Polls between two looks at the clock while spinning.
+const SPINS_PER_LOOK: u32 = 128;
+const SPIN_FOR: Duration = Duration::from_micros(100);
+/// A wake-up costs tens of microseconds, so after this long it adds little to the wait.
+const YIELD_FOR: Duration = Duration::from_millis(2);
+
+/// How long nothing must move before starved senders that a receive waits for get more credit,
+/// and before all of them do.
+const STUCK_ON_SENDER: Duration = Duration::from_millis(10);
+const STUCK_ON_ANYTHING: Duration = Duration::from_secs(1);
+
+/// How long one wait has seen nothing move.
+#[derive(Default)]
+struct Idleness {
+    spins: u32,
+    since: Option<Instant>,
+    yielding: bool,
+}
+
+/// How long the engine has been stuck with senders starved of credit.
+#[derive(Default)]
+pub(super) struct Stall {
+    since: Option<Instant>,
+    tried: Option<Urgency>,
+    warned_of_growth: bool,
+    warned_of_cap: bool,
+}
+
+impl Guard {
+    /// Makes progress until `ready` gives a result.
+    #[inline(always)]
+    pub fn wait_for<R>(&mut self, ready: impl FnMut(&mut Engine) -> Option<R>) -> R {
+        self.wait_until(None, ready).expect("a wait with no deadline")
+    }
+
+    /// The same, but `None` once the deadline has passed.
+    #[inline(always)]
+    pub fn wait_until<R>(
+        &mut self,
+        deadline: Option<Deadline>,
+        mut ready: impl FnMut(&mut Engine) -> Option<R>,
+    ) -> Option<R> {
+        self.flush();
+        let mut idleness = Idleness::default();
+        loop {
+            if let Some(result) = ready(self) {
+                return Some(result);
+            }
+            if deadline.is_some_and(|deadline| deadline.has_passed()) {
+                return None;
+            }
+            if self.turn() {
+                idleness = Idleness::default();
+            } else {
+                self.idle(&mut idleness, deadline);
+            }
+        }
+    }
+
+    /// Makes progress once, for a call that must not wait, and then asks `ready`.
+    #[inline]
+    pub fn test_for<R>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<R>) -> Option<R> {
+        self.flush();
+        if let Some(result) = ready(self) {
+            return Some(result);
+        }
+        if self.turn() {
+            return ready(self);
+        }
+        self.relieve_if_stuck();
+        if self.crowded {
+            self.aside(std::thread::yield_now);
+        }
+        None
+    }
+
+    /// Progress, and the user callbacks that it has made due.
+    #[inline(always)]
+    fn turn(&mut self) -> bool {
+        let moved = self.progress();
+        if moved {
+            self.stall.since = None;
+            if self.is_shared() {
+                self.wake_sleepers();
+            }
+        }
+        moved | (self.tasks.has_callbacks() && self.run_callbacks())
+    }
+
+    #[cold]
+    fn run_callbacks(&mut self) -> bool {
+        while let Some((task, callback)) = self.tasks.next_callback() {
+            self.outside(callback);
+            self.tasks.resume(task);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn idle(&mut self, idleness: &mut Idleness, deadline: Option<Deadline>) {
+        idleness.spins += 1;
+        if idleness.spins.is_multiple_of(SPINS_PER_LOOK) || idleness.yielding || self.crowded {
+            self.rest(idleness, deadline);
+        } else if self.is_shared() {
+            self.give_way();
+        }
+    }
+
+    #[inline(never)]
+    fn rest(&mut self, idleness: &mut Idleness, deadline: Option<Deadline>) {
+        let now = Instant::now();
+        let idle_for = now - *idleness.since.get_or_insert(now);
+        idleness.yielding = idle_for >= SPIN_FOR || self.crowded;
+        if idle_for >= YIELD_FOR {
+            let spans = [self.relieve_if_stuck(), deadline.map(|deadline| deadline.remaining())];
+            idleness.spins = 0;
+            self.sleep(spans.into_iter().flatten().min());
+        } else if idleness.yielding {
+            self.aside(std::thread::yield_now);
+        }
+    }
+
+    fn sleep(&mut self, at_most: Option<Duration>) {
+        /// Without a waker, another thread's doings are noticed this late.
+        const NAP: Duration = Duration::from_millis(1);
+        thread_local!(static WAKER: OnceCell<Option<Arc<Waker>>> = const { OnceCell::new() });
+
+        if !self.arm() {
+            return;
+        }
+        let waker =
+            WAKER.try_with(|waker| waker.get_or_init(|| Waker::new().ok().map(Arc::new)).clone());
+        let Ok(Some(waker)) = waker else {
+            return self.aside(|| std::thread::sleep(NAP));
+        };
+        // SAFETY: the transports keep these descriptors until the engine is taken down, which a
+        // program may not do while one of its threads is in a call.
+        let lasting = |fd: BorrowedFd| unsafe { BorrowedFd::borrow_raw(fd.as_raw_fd()) };
+        let fds = self.link.net.wake_fds().map(lasting).chain([waker.as_fd()]);
+        let mut fds: SmallVec<[PollFd; 4]> =
+            fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        self.sleepers.push(waker.clone());
+        // A failed wait is a short one, and the caller polls again.
+        let _ = self.aside(|| base::fd::wait(&mut fds, at_most.map(Deadline::after)));
+        match self.sleepers.iter().position(|sleeper| Arc::ptr_eq(sleeper, &waker)) {
+            Some(at) => drop(self.sleepers.swap_remove(at)),
+            None => waker.clear(),
+        }
+        // The transports are about to be disarmed, which would leave the others deaf.
+        self.wake_sleepers();
+    }
+}
+
+impl Engine {
+    /// Gives starved senders more credit once nothing has moved for a while. Returns how soon to
+    /// call it again.
+    #[inline]
+    fn relieve_if_stuck(&mut self) -> Option<Duration> {
+        if self.link.pml.has_starved_senders() { self.relieve() } else { None }
+    }
+
+    #[cold]
+    fn relieve(&mut self) -> Option<Duration> {
+        let since = *self.stall.since.get_or_insert_with(|| {
+            self.stall.tried = None;
+            Instant::now()
+        });
+        let (urgency, due) = match self.stall.tried {
+            None => (Urgency::Awaited, STUCK_ON_SENDER),
+            Some(Urgency::Awaited) => (Urgency::All, STUCK_ON_ANYTHING),
+            Some(Urgency::All) => return None,
+        };
+        if let Some(remaining) = due.checked_sub(since.elapsed()) {
+            return Some(remaining);
+        }
+        self.stall.tried = Some(urgency);
+        match self.link.pml.relieve(&mut self.link.net, urgency) {
+            Relief::Granted(sender)
+                if !std::mem::replace(&mut self.stall.warned_of_growth, true) =>
+            {
+                crate::lifecycle::say(format_args!(
+                    "warning: {sender} has sent more unreceived messages than KEEL_BUFFER allows \
+                     while this rank waits for something else; buffering more, up to KEEL_BUFFER_MAX"
+                ));
+            }
+            Relief::Refused(sender) if !std::mem::replace(&mut self.stall.warned_of_cap, true) => {
+                crate::lifecycle::say(format_args!(
+                    "warning: unreceived messages have filled KEEL_BUFFER_MAX, so {sender} is held \
+                     up; if the job is stuck, raise it or post the receives earlier"
+                ));
+            }
+            _ => {}
+        }
+        Some(Duration::ZERO)
+    }
+}

@@ -1,0 +1,65 @@
+//! Ending the job: one message, no exit handlers, no destructors.
+
+use std::fmt::Arguments;
+use std::sync::OnceLock;
+
+use pmi::Aborter;
+
+use crate::lifecycle;
+
+static ABORTER: OnceLock<Aborter> = OnceLock::new();
+
+pub(crate) fn set_aborter(aborter: Aborter) {
+    ABORTER.get_or_init(|| aborter);
+}
+
+/// Reports `message` as this rank's, has the launcher end the job, and ends this process.
+pub fn end(code: i32, message: Arguments) -> ! {
+    let message = format!("{}: {message}", lifecycle::who());
+    match ABORTER.get().filter(|_| !lifecycle::is_forked_child()) {
+        Some(aborter) => {
+            flush_c_output();
+            aborter.abort(code, &message);
+        }
+        None if lifecycle::is_forked_child() => base::say(message),
+        None => {
+            flush_c_output();
+            base::say(message);
+        }
+    }
+    // SAFETY: it ends the process without running any of its code.
+    unsafe { libc::_exit(pmi::exit_status(code).into()) }
+}
+
+pub(crate) fn end_forked_child() -> ! {
+    end(1, format_args!("a forked child called MPI to communicate, which only its parent can"))
+}
+
+/// What the program printed just before the end is usually still in a buffer. Another thread may
+/// hold a stream for ever, so none is waited for.
+fn flush_c_output() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        static stderr: *mut libc::FILE;
+        fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
+        fn funlockfile(stream: *mut libc::FILE);
+    }
+    // SAFETY: the C library's own streams, under their own locks.
+    unsafe {
+        for stream in [stdout, stderr] {
+            if ftrylockfile(stream) == 0 {
+                libc::fflush(stream);
+                funlockfile(stream);
+            }
+        }
+    }
+}
+
+/// Makes a panic end the job where it happens, so that it never unwinds into the program.
+pub fn catch_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let cause = panic.payload_as_str().unwrap_or("no message");
+        end(1, format_args!("internal error at {place}: {cause}; this is a bug in Keel"))
+    }));
+}

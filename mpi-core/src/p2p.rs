@@ -1,0 +1,362 @@
+//! Point-to-point operations on a communicator.
+//!
+//! Arguments are checked once, into an [`Outgoing`] or an [`Incoming`], which the blocking,
+//! non-blocking and persistent forms then share. `None` stands for `MPI_PROC_NULL`.
+
+use base::{Class, Error, Process, Rank, Result, error};
+use datatype::Buffer;
+use pml::{Envelope, MessageId, Mode, Pattern, RequestId, Tag};
+
+use crate::collective::words;
+use crate::comm::Plane;
+use crate::engine::{self, Engine, Link};
+use crate::errhandler::{Blame, Failure};
+use crate::request::{Life, Request, Step, Task};
+use crate::{Comm, Communicator, Peer, Shared, Status};
+
+/// A ready send is a standard one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    Standard,
+    Synchronous,
+    Buffered,
+}
+
+#[derive(Clone)]
+pub struct Outgoing {
+    pub(crate) to: Process,
+    pub(crate) envelope: Envelope,
+    pub(crate) data: Buffer,
+}
+
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    from: Option<Process>,
+    pattern: Pattern,
+}
+
+#[derive(Clone)]
+pub struct Incoming(pub Wanted, pub Buffer);
+
+#[inline(always)]
+pub fn check_tag(tag: Option<i32>) -> Result<Tag> {
+    #[cold]
+    fn bad(tag: Option<i32>) -> Error {
+        let tag = tag.map_or("MPI_ANY_TAG".to_owned(), |tag| tag.to_string());
+        error!(Tag, "tag {tag} is not allowed here; tags go from 0 to {}", Tag::MAX)
+    }
+    match tag {
+        Some(tag @ 0..) => Ok(Tag(tag as u32)),
+        _ => Err(bad(tag)),
+    }
+}
+
+impl Communicator {
+    #[inline(always)]
+    pub fn outgoing(&self, to: Peer, tag: Option<i32>, data: Buffer) -> Result<Option<Outgoing>> {
+        let tag = check_tag(tag)?;
+        if to == Peer::Null {
+            return Ok(None);
+        }
+        let to = self.peers().process(self.check_peer(to, Class::Rank)?);
+        let envelope =
+            Envelope { context: self.id().plane(Plane::PointToPoint), source: self.rank(), tag };
+        Ok(Some(Outgoing { to, envelope, data }))
+    }
+
+    #[inline(always)]
+    pub fn wanted(&self, from: Peer, tag: Option<i32>) -> Result<Option<Wanted>> {
+        let tag = if tag.is_some() { Some(check_tag(tag)?) } else { None };
+        let source = match from {
+            Peer::Null => return Ok(None),
+            Peer::Any => None,
+            _ => Some(self.check_peer(from, Class::Rank)?),
+        };
+        let pattern = Pattern::new(self.id().plane(Plane::PointToPoint), source, tag);
+        Ok(Some(Wanted { from: source.map(|rank| self.peers().process(rank)), pattern }))
+    }
+
+    #[inline(always)]
+    pub fn incoming(&self, from: Peer, tag: Option<i32>, into: Buffer) -> Result<Option<Incoming>> {
+        Ok(self.wanted(from, tag)?.map(|wanted| Incoming(wanted, into)))
+    }
+}
+
+impl Link {
+    /// `None` if the send is complete already.
+    #[inline(always)]
+    fn send(
+        &mut self,
+        comm: &Communicator,
+        message: Option<Outgoing>,
+        mode: SendMode,
+    ) -> Result<Option<RequestId>> {
+        let Some(message) = message else { return Ok(None) };
+        let mode = match mode {
+            SendMode::Standard => Mode::Standard,
+            SendMode::Synchronous => Mode::Synchronous,
+            SendMode::Buffered => return self.send_buffered(comm, message).map(|()| None),
+        };
+        Ok(self.pml.send(&mut self.net, message.to, message.envelope, message.data, mode))
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, Incoming(wanted, into): Incoming) -> RequestId {
+        self.pml.receive(&mut self.net, wanted.from, wanted.pattern, into)
+    }
+}
+
+/// A receive's status means something even when it failed by truncation.
+pub type Received = (Status, Result<()>);
+
+#[inline(always)]
+fn wait(engine: &mut engine::Guard, id: RequestId) -> Received {
+    let status = engine.wait_for(
+        #[inline(always)]
+        |engine| engine.link.pml.take(id),
+    );
+    (Status::from(&status), status.error.map_or(Ok(()), Err))
+}
+
+#[inline(never)]
+fn wait_for_send(engine: &mut engine::Guard, id: RequestId) -> Result<()> {
+    wait(engine, id).1
+}
+
+#[inline(always)]
+pub fn send(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<()> {
+    let mut engine = engine::lock();
+    match engine.link.send(comm, message, mode)? {
+        None => Ok(()),
+        Some(id) => wait_for_send(&mut engine, id),
+    }
+}
+
+#[inline(always)]
+pub fn start_send(
+    comm: &Communicator,
+    message: Option<Outgoing>,
+    mode: SendMode,
+) -> Result<Request> {
+    Ok(engine::lock().link.send(comm, message, mode)?.map_or(Request::DONE, Request::message))
+}
+
+#[inline(always)]
+pub fn receive(message: Option<Incoming>) -> Received {
+    let Some(message) = message else { return (Status::NO_PEER, Ok(())) };
+    let mut engine = engine::lock();
+    let id = engine.link.receive(message);
+    wait(&mut engine, id)
+}
+
+#[inline(always)]
+pub fn start_receive(message: Option<Incoming>) -> Request {
+    message
+        .map_or(Request::NO_PEER, |message| Request::message(engine::lock().link.receive(message)))
+}
+
+#[inline(always)]
+pub fn send_and_receive(
+    comm: &Communicator,
+    outgoing: Option<Outgoing>,
+    incoming: Option<Incoming>,
+) -> Result<Received> {
+    let mut engine = engine::lock();
+    let send = engine.link.send(comm, outgoing, SendMode::Standard)?;
+    let receive = incoming.map(|message| engine.link.receive(message));
+    let sent = send.map_or(Ok(()), |id| wait_for_send(&mut engine, id));
+    let (status, received) = receive.map_or((Status::NO_PEER, Ok(())), |id| wait(&mut engine, id));
+    Ok((status, received.and(sent)))
+}
+
+impl Outgoing {
+    /// Makes the message go from a copy, which must be kept until the send completes.
+    pub fn detach_from_buffer(&mut self) -> Result<Vec<u8>> {
+        let (len, mut copy) = (self.data.len(), Vec::new());
+        copy.try_reserve_exact(len)
+            .map_err(|_| error!(NoMem, "cannot allocate {len} bytes for a copy of the message"))?;
+        copy.resize(len, 0);
+        self.data.pack(0, &mut copy);
+        // SAFETY: moving the vector does not move its bytes, and the caller keeps it.
+        self.data = unsafe { Buffer::contiguous(copy.as_mut_ptr(), len) };
+        Ok(copy)
+    }
+}
+
+/// A send, a receive or both, behind one request.
+pub struct Transfer {
+    comm: Shared<Communicator>,
+    outgoing: Option<(Outgoing, SendMode)>,
+    incoming: Option<Incoming>,
+    /// What the request reports if nothing is received.
+    idle_status: Status,
+    /// What is in flight: the send, then the receive.
+    pending: [Option<RequestId>; 2],
+    outcome: (Status, Option<Error>),
+    _copy: Vec<u8>,
+}
+
+impl Transfer {
+    pub fn send(comm: &Comm, outgoing: Option<Outgoing>, mode: SendMode) -> Self {
+        let outgoing = outgoing.map(|message| (message, mode));
+        Self { outgoing, idle_status: Status::EMPTY, ..Self::receive(comm, None) }
+    }
+
+    pub fn receive(comm: &Comm, incoming: Option<Incoming>) -> Self {
+        Self {
+            comm: comm.share(),
+            outgoing: None,
+            incoming,
+            idle_status: Status::NO_PEER,
+            pending: [None; 2],
+            outcome: (Status::EMPTY, None),
+            _copy: Vec::new(),
+        }
+    }
+
+    /// `copy` is kept for as long as the transfer.
+    pub fn both(
+        comm: &Comm,
+        outgoing: Option<Outgoing>,
+        incoming: Option<Incoming>,
+        copy: Vec<u8>,
+    ) -> Self {
+        let outgoing = outgoing.map(|message| (message, SendMode::Standard));
+        Self { outgoing, _copy: copy, ..Self::receive(comm, incoming) }
+    }
+
+    pub fn submit(self, life: Life) -> Result<Request> {
+        engine::lock().submit(self, life)
+    }
+}
+
+impl Task for Transfer {
+    fn is_driven(&self) -> bool {
+        false
+    }
+
+    fn start(&mut self, link: &mut Link) -> Result<()> {
+        if let Some((message, mode)) = self.outgoing.clone() {
+            self.pending[0] = link.send(&self.comm, Some(message), mode)?;
+        }
+        self.pending[1] = self.incoming.clone().map(|message| link.receive(message));
+        self.outcome = (self.idle_status, None);
+        Ok(())
+    }
+
+    fn advance(&mut self, link: &mut Link) -> Step {
+        for (is_receive, pending) in [false, true].into_iter().zip(&mut self.pending) {
+            let Some(id) = *pending else { continue };
+            let Some(status) = link.pml.take(id) else { return Step::Pending };
+            *pending = None;
+            if is_receive || status.cancelled {
+                self.outcome.0 = Status::from(&status);
+            }
+            self.outcome.1 = self.outcome.1.take().or(status.error);
+        }
+        Step::Done(self.outcome.0, self.outcome.1.take())
+    }
+
+    fn cancel(&mut self, link: &mut Link) -> Result<()> {
+        self.pending.iter().flatten().for_each(|&id| link.pml.cancel(&mut link.net, id));
+        Ok(())
+    }
+
+    fn blame(&self) -> Option<Blame> {
+        Some(self.comm.blame())
+    }
+}
+
+/// A message that a matched probe has claimed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    NoPeer,
+    Message(MessageId),
+}
+
+/// Whether a call waits for its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Wait,
+    Test,
+}
+
+impl engine::Guard {
+    #[inline(always)]
+    pub fn look_for<R>(
+        &mut self,
+        patience: Patience,
+        ready: impl FnMut(&mut Engine) -> Option<R>,
+    ) -> Option<R> {
+        match patience {
+            Patience::Wait => Some(self.wait_for(ready)),
+            Patience::Test => self.test_for(ready),
+        }
+    }
+}
+
+fn search<R>(
+    wanted: Wanted,
+    patience: Patience,
+    find: impl Fn(&mut pml::Pml) -> Option<R>,
+) -> Result<Option<R>> {
+    let ready = |engine: &mut Engine| {
+        let pml = &mut engine.link.pml;
+        find(pml).map(Ok).or_else(|| pml.loss(wanted.from?).cloned().map(Err))
+    };
+    engine::lock().look_for(patience, ready).transpose()
+}
+
+pub fn probe(wanted: Option<Wanted>, patience: Patience) -> Result<Option<Status>> {
+    let Some(wanted) = wanted else { return Ok(Some(Status::NO_PEER)) };
+    search(wanted, patience, |pml| pml.probe(wanted.pattern).as_ref().map(Status::from))
+}
+
+pub fn claim(wanted: Option<Wanted>, patience: Patience) -> Result<Option<(Claim, Status)>> {
+    let Some(wanted) = wanted else { return Ok(Some((Claim::NoPeer, Status::NO_PEER))) };
+    search(wanted, patience, |pml| {
+        pml.claim(wanted.pattern).map(|(id, status)| (Claim::Message(id), Status::from(&status)))
+    })
+}
+
+impl Claim {
+    /// A bad buffer is passed in as it is, so that the error can be laid
+    /// to the message's communicator.
+    pub fn start_receive(self, into: Result<Buffer>) -> Result<Request, Failure> {
+        let Self::Message(id) = self else { return Ok(into.map(|_| Request::NO_PEER)?) };
+        let mut engine = engine::lock();
+        let Link { pml, net, .. } = &mut engine.link;
+        let envelope = pml.claimed(id).ok_or_else(|| {
+            error!(Request, "the message handle is not one of a matched probe, or was received")
+        })?;
+        let into =
+            into.map_err(|error| Failure::new(error, Communicator::blame_for(envelope.context)))?;
+        Ok(Request::message(pml.receive_claimed(net, id, into)))
+    }
+}
+
+/// Sends `words` to a peer and returns the words that the peer sends likewise.
+pub fn swap_words(
+    comm: &Communicator,
+    plane: Plane,
+    peer: Rank,
+    tag: Tag,
+    mine: &[i64],
+) -> Result<Vec<i64>> {
+    let (context, process) = (comm.id().plane(plane), comm.peers().process(peer));
+    let swap = |ours: &[i64], theirs: &mut [i64]| {
+        let outgoing = Outgoing {
+            to: process,
+            envelope: Envelope { context, source: comm.rank(), tag },
+            data: words(ours),
+        };
+        let wanted =
+            Wanted { from: Some(process), pattern: Pattern::new(context, Some(peer), Some(tag)) };
+        send_and_receive(comm, Some(outgoing), Some(Incoming(wanted, words(&raw mut *theirs))))?.1
+    };
+    let mut len = [0];
+    swap(&[mine.len() as i64], &mut len)?;
+    let mut theirs = vec![0; len[0] as usize];
+    swap(mine, &mut theirs)?;
+    Ok(theirs)
+}

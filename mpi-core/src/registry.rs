@@ -1,0 +1,325 @@
+//! The transports that are compiled in, and the choice of one for each peer.
+//!
+//! A new transport is one row of the table below. Dispatch is a `match` on a closed enum, so the
+//! fast path inlines.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use base::{Error, Process, Result, Settings, error, fail};
+use btl::{
+    Cards, Component, Direct, Endpoint, Job, Limits, Loopback, Post, Service, Sink, Transport,
+};
+use parking_lot::Mutex;
+use pmi::Bootstrap;
+
+/// Whether a transport can be used here, for `keel info`.
+#[derive(Debug)]
+pub struct Finding {
+    pub name: &'static str,
+    pub priority: u32,
+    pub verdict: Result<()>,
+}
+
+/// One transport's cards in the launcher's store.
+struct Store<'a>(&'a Mutex<Bootstrap>, &'static str);
+
+impl Cards for Store<'_> {
+    fn card(&self, peer: Process) -> Result<Option<Vec<u8>>> {
+        self.0.lock().get(peer, self.1)
+    }
+}
+
+/// Towards a peer that is about to be reported lost.
+const NO_LIMITS: Limits = Limits { frame_bytes: 1024, eager_bytes: 0, direct: false };
+
+macro_rules! transports {
+    ($($name:ident: $variant:ident($component:ty), priority $priority:literal;)*) => {
+        const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        enum Route {
+            Unknown,
+            Unreachable,
+            Own,
+            $($variant,)*
+        }
+
+        /// The transports between their probes and the exchange of cards.
+        pub(crate) struct Probed {
+            $($name: Result<$component>,)*
+        }
+
+        /// All of a process's transports, as one.
+        pub struct Transports {
+            routes: Vec<Route>,
+            $($name: Option<<$component as Component>::Endpoint>,)*
+            own: Loopback,
+            me: Process,
+            /// Peers that the next poll reports lost.
+            unreachable: Vec<(Process, Error)>,
+            /// Why the transports that are absent are so.
+            refusals: Vec<String>,
+            bootstrap: Arc<Mutex<Bootstrap>>,
+        }
+
+        impl Probed {
+            pub(crate) fn new(settings: &Settings, one_host: bool) -> Result<Self> {
+                check(settings)?;
+                Ok(Self {
+                    $($name: allow(stringify!($name), settings)
+                        .and_then(|()| <$component>::probe(settings, one_host)),)*
+                })
+            }
+
+            fn findings(&self) -> Vec<Finding> {
+                vec![$(Finding {
+                    name: stringify!($name),
+                    priority: $priority,
+                    verdict: self.$name.as_ref().map(drop).map_err(Error::clone),
+                }),*]
+            }
+
+            pub(crate) fn publish(&self, bootstrap: &mut Bootstrap) -> Result<()> {
+                $(if let Ok(component) = &self.$name {
+                    bootstrap.put(stringify!($name), &component.card())?;
+                })*
+                Ok(())
+            }
+
+            pub(crate) fn start(
+                self,
+                job: Job,
+                bootstrap: &Arc<Mutex<Bootstrap>>,
+            ) -> Result<(Transports, Vec<Box<dyn Service>>)> {
+                let (mut services, mut refusals) = (Vec::new(), Vec::new());
+                let transports = Transports {
+                    $($name: match self.$name {
+                        Ok(component) => {
+                            let started = component.start(job, &Store(bootstrap, stringify!($name)))?;
+                            services.extend(started.service);
+                            Some(started.endpoint)
+                        }
+                        Err(refusal) => {
+                            refusals.push(format!("{}: {refusal}", stringify!($name)));
+                            None
+                        }
+                    },)*
+                    routes: Vec::new(),
+                    own: Loopback::new(job.me),
+                    me: job.me,
+                    unreachable: Vec::new(),
+                    refusals,
+                    bootstrap: bootstrap.clone(),
+                };
+                Ok((transports, services))
+            }
+        }
+
+        impl Transports {
+            fn choose(&mut self, peer: Process) -> Result<Route> {
+                if peer == self.me {
+                    return Ok(Route::Own);
+                }
+                let mut reasons = Vec::new();
+                $(if let Some(endpoint) = &mut self.$name {
+                    if endpoint.reach(peer, &Store(&self.bootstrap, stringify!($name)))? {
+                        return Ok(Route::$variant);
+                    }
+                    reasons.push(format!("{}: that rank lacks it or is out of its reach", stringify!($name)));
+                })*
+                reasons.extend(self.refusals.iter().cloned());
+                fail!(Other, "no transport reaches {peer} ({})", reasons.join("; "))
+            }
+
+            /// See [`Endpoint::arm`].
+            pub(crate) fn arm(&mut self) -> bool {
+                self.unreachable.is_empty()
+                    && !self.own.has_unsent()
+                    $(&& self.$name.as_mut().is_none_or(Endpoint::arm))*
+            }
+
+            pub(crate) fn disarm(&mut self) {
+                $(self.$name.iter_mut().for_each(Endpoint::disarm);)*
+            }
+
+            pub(crate) fn wake_fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+                [$(self.$name.as_ref().map(Endpoint::wake_fd)),*].into_iter().flatten()
+            }
+
+            pub(crate) fn close(&mut self) {
+                $(self.$name.iter_mut().for_each(Endpoint::close);)*
+            }
+
+            pub(crate) fn is_closed(&self) -> bool {
+                $(self.$name.as_ref().is_none_or(Endpoint::is_closed))&&*
+            }
+
+            /// A line for each transport in use: how many peers chose it, and its counters.
+            pub(crate) fn report(&self) -> Vec<String> {
+                let lines = [$(self.$name.as_ref().map(|endpoint| {
+                    let peers = self.routes.iter().filter(|&&route| route == Route::$variant).count();
+                    let counters = endpoint.counters().into_iter().map(|(name, n)| format!(", {name} {n}"));
+                    format!("{}: peers {peers}{}", stringify!($name), counters.collect::<String>())
+                })),*];
+                lines.into_iter().flatten().collect()
+            }
+
+            pub(crate) fn names(&self) -> Vec<&'static str> {
+                [$(self.$name.as_ref().map(|_| stringify!($name))),*].into_iter().flatten().collect()
+            }
+        }
+
+        impl Transport for Transports {
+            fn limits(&mut self, peer: Process) -> Limits {
+                match (self.route(peer), self) {
+                    $((Route::$variant, Self { $name: Some(endpoint), .. }) => endpoint.limits(peer),)*
+                    (Route::Own, Self { own, .. }) => own.limits(peer),
+                    _ => NO_LIMITS,
+                }
+            }
+
+            #[inline(always)]
+            fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
+                match (self.routes[to.index()], self) {
+                    $((Route::$variant, Self { $name: Some(endpoint), .. }) => endpoint.send(to, kind, len, fill),)*
+                    (Route::Own, Self { own, .. }) => own.send(to, kind, len, fill),
+                    _ => Post::Retry,
+                }
+            }
+
+            unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
+                // SAFETY: the caller's contract is passed on.
+                unsafe {
+                    match (self.routes[to.index()], self) {
+                        $((Route::$variant, Self { $name: Some(endpoint), .. }) => endpoint.send_direct(to, transfer),)*
+                        (Route::Own, Self { own, .. }) => own.send_direct(to, transfer),
+                        _ => Post::Retry,
+                    }
+                }
+            }
+
+            #[inline(always)]
+            fn flush(&mut self) {
+                $(self.$name.iter_mut().for_each(Transport::flush);)*
+            }
+
+            #[inline(always)]
+            fn poll(&mut self, sink: &mut impl Sink) -> bool {
+                let mut moved = self.own.poll(sink);
+                if !self.unreachable.is_empty() {
+                    self.unreachable.drain(..).for_each(|(peer, cause)| sink.lost(peer, cause));
+                    moved = true;
+                }
+                $(if let Some(endpoint) = &mut self.$name {
+                    moved |= endpoint.poll(sink);
+                })*
+                moved
+            }
+
+            /// What waits in the loopback is not leaving the process, and can wait.
+            #[inline(always)]
+            fn has_unsent(&self) -> bool {
+                $(self.$name.as_ref().is_some_and(Transport::has_unsent))||*
+            }
+        }
+    };
+}
+
+// Best first.
+transports! {
+    sm: Sm(btl_sm::Sm), priority 100;
+    tcp: Tcp(btl_tcp::Tcp), priority 10;
+}
+
+impl Transports {
+    /// Chooses on first use, which is when `pml` asks for the peer's limits.
+    fn route(&mut self, peer: Process) -> Route {
+        if self.routes.len() <= peer.index() {
+            self.routes.resize(peer.index() + 1, Route::Unknown);
+        }
+        if self.routes[peer.index()] == Route::Unknown {
+            self.routes[peer.index()] = self.choose(peer).unwrap_or_else(|cause| {
+                self.unreachable.push((peer, cause));
+                Route::Unreachable
+            });
+        }
+        self.routes[peer.index()]
+    }
+}
+
+/// The transport that a name in a selection stands for. Open MPI's names are understood.
+fn meaning(name: &str) -> &str {
+    if name == "vader" { "sm" } else { name }
+}
+
+/// Checks that `KEEL_BTL` names only transports that exist. Open MPI's variable is often set
+/// site-wide and may name any of its own, so it only has to leave something to use.
+pub fn check(settings: &Settings) -> Result<()> {
+    let (source, selection) = (settings.source("KEEL_BTL"), &settings.btl);
+    let known = |name: &&String| *name == "self" || NAMES.contains(&meaning(name));
+    let usable = NAMES.iter().any(|name| allow(name, settings).is_ok());
+    let strict = source.variable == Some("KEEL_BTL") || !usable;
+    let unknown = selection.names.iter().find(|name| !known(name));
+    match unknown.filter(|_| strict) {
+        None => Ok(()),
+        Some(_) if selection.names.len() == 1 => {
+            fail!(Arg, "{source} names no transport; choose from {}", NAMES.join(", "))
+        }
+        Some(name) => {
+            fail!(Arg, "{source}: {name} is no transport; choose from {}", NAMES.join(", "))
+        }
+    }
+}
+
+fn allow(transport: &str, settings: &Settings) -> Result<()> {
+    let named = settings.btl.names.iter().any(|name| meaning(name) == transport);
+    if named == settings.btl.exclude {
+        return Err(error!(Other, "{} leaves it out", settings.source("KEEL_BTL")));
+    }
+    Ok(())
+}
+
+/// Probes every transport, best first.
+pub fn survey(settings: &Settings) -> Result<Vec<Finding>> {
+    Ok(Probed::new(settings, true)?.findings())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn usable(variable: &str, text: &str) -> Result<String> {
+        let settings = Settings::from_lookup(|name| (name == variable).then(|| text.to_owned()))?;
+        let findings = survey(&settings)?.into_iter().filter(|finding| finding.verdict.is_ok());
+        Ok(findings.map(|finding| finding.name).collect::<Vec<_>>().join(","))
+    }
+
+    #[test]
+    fn a_selection_includes_or_excludes() {
+        assert_eq!(usable("KEEL_BTL", "").unwrap(), "sm,tcp");
+        assert_eq!(usable("KEEL_BTL", "tcp,self").unwrap(), "tcp");
+        assert_eq!(usable("KEEL_BTL", "^tcp").unwrap(), "sm");
+    }
+
+    #[test]
+    fn a_misspelt_transport_lists_the_real_ones() {
+        let error = usable("KEEL_BTL", "tpc").unwrap_err();
+        assert_eq!(error.message(), "KEEL_BTL=tpc names no transport; choose from sm, tcp");
+        assert!(
+            usable("KEEL_BTL", "sm,tpc").unwrap_err().message().contains(": tpc is no transport")
+        );
+    }
+
+    #[test]
+    fn open_mpis_variable_may_name_transports_that_only_it_has() {
+        assert_eq!(usable("OMPI_MCA_btl", "self,vader,uct").unwrap(), "sm");
+        assert_eq!(usable("OMPI_MCA_btl", "^ofi,usnic").unwrap(), "sm,tcp");
+        assert!(usable("OMPI_MCA_btl", "self,uct").is_err());
+    }
+
+    #[test]
+    fn the_table_is_in_order_of_priority() {
+        assert!(survey(&Settings::default()).unwrap().is_sorted_by(|a, b| a.priority > b.priority));
+    }
+}
