@@ -1,4 +1,5 @@
-//! IMB-MPI1 at all its sizes, and NetPIPE in each of its modes.
+//! IMB-MPI1 at all its sizes, and NetPIPE in each of its modes. Its `-z` is left out: it takes
+//! -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where that is `MPI_PROC_NULL`.
 
 use tests::suites::Setup;
 
@@ -21,10 +22,6 @@ fn netpipe_synchronous(setup: Setup) {
     setup.netpipe(LARGEST, "-S -n 100");
 }
 
-fn netpipe_any_source(setup: Setup) {
-    setup.netpipe(LARGEST, "-z -n 100");
-}
-
 tests::on_each_launcher_and_transport! {
     1200 seconds;
     imb_completes_at_2_ranks: 2 ranks, imb;
@@ -33,5 +30,4 @@ tests::on_each_launcher_and_transport! {
     netpipe_passes: 2 ranks, netpipe;
     netpipe_passes_with_preposted_receives: 2 ranks, netpipe_preposted;
     netpipe_passes_with_synchronous_sends: 2 ranks, netpipe_synchronous;
-    netpipe_passes_with_any_source: 2 ranks, netpipe_any_source;
 }
