@@ -10,6 +10,7 @@
 mod doorbell;
 mod endpoint;
 mod join;
+mod region;
 mod ring;
 mod segment;
 mod sleep;
@@ -17,3 +18,4 @@ mod sync;
 
 pub use endpoint::SmEndpoint;
 pub use join::Sm;
+pub use region::{Claim, Region, Ticket};

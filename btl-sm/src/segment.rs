@@ -48,7 +48,7 @@ impl Member {
 
 /// Part of the file, mapped.
 pub struct Mapping {
-    start: NonNull<u8>,
+    pub start: NonNull<u8>,
     len: usize,
 }
 
@@ -56,7 +56,7 @@ pub struct Mapping {
 unsafe impl Send for Mapping {}
 
 impl Mapping {
-    fn new(file: BorrowedFd, offset: usize, len: usize) -> Result<Self> {
+    pub fn new(file: BorrowedFd, offset: usize, len: usize) -> Result<Self> {
         let size = NonZero::new(len).expect("no part of the file is empty");
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: the kernel chooses the address, so nothing is replaced. The advice only keeps

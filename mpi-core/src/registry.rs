@@ -165,7 +165,7 @@ macro_rules! transports {
                 lines.into_iter().flatten().collect()
             }
 
-            pub(crate) fn names(&self) -> Vec<&'static str> {
+            pub fn names(&self) -> Vec<&'static str> {
                 [$(self.$name.as_ref().map(|_| stringify!($name))),*].into_iter().flatten().collect()
             }
         }

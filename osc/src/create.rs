@@ -1,0 +1,274 @@
+//! How the members of a communicator come to have a window.
+//!
+//! Whatever fails on one of them after its arguments were accepted fails on all.
+
+use std::alloc::{self, Layout};
+use std::ptr::{NonNull, null_mut};
+
+use base::{Class, Error, Rank, Result, error, fail};
+use btl_sm::{Claim, Region, Ticket};
+use mpi_core::{Communicator, Hints, Object, Shared, collective, engine, lifecycle};
+
+use crate::channel::Channel;
+use crate::direct::{self, Direct};
+use crate::remote::Remote;
+use crate::window::{Path, check_memory, check_size};
+use crate::{Flavor, Memory, Window, hints};
+
+impl Window {
+    /// `MPI_Win_create`.
+    ///
+    /// # Safety
+    /// The memory stays valid until the window is freed.
+    pub unsafe fn create(comm: &Communicator, own: Memory, hints: &Hints) -> Result<Shared<Self>> {
+        check_memory(own.base, own.size)?;
+        Self::served(begin(comm, own)?, Flavor::Create, Ok((own, None)), hints)
+    }
+
+    /// `MPI_Win_create_dynamic`.
+    pub fn create_dynamic(comm: &Communicator, hints: &Hints) -> Result<Shared<Self>> {
+        let own = Memory { base: null_mut(), size: 0, disp_unit: 1 };
+        Self::served(begin(comm, own)?, Flavor::Dynamic, Ok((own, None)), hints)
+    }
+
+    /// `MPI_Win_allocate`. The memory is shared if it can be.
+    pub fn allocate(
+        comm: &Communicator,
+        size: isize,
+        disp_unit: isize,
+        hints: &Hints,
+    ) -> Result<Shared<Self>> {
+        let own = Memory { base: null_mut(), size, disp_unit };
+        let (comm, alignment) = (begin(comm, own)?, hints::alignment(hints));
+        let uses_sm = engine::lock().link.net.names().contains(&"sm");
+        if is_on_one_host(&comm)
+            && let Ok((parts, direct)) =
+                share(&comm, own, true, uses_sm && alignment <= page_bytes())
+        {
+            let path = Path::Direct(direct);
+            return Object::new(Self::new(comm, Flavor::Allocate, parts, path, None, hints));
+        }
+        let heap = Heap::new(size as usize, alignment);
+        let own = heap.map(|heap| (Memory { base: heap.start.as_ptr(), ..own }, Some(heap)));
+        Self::served(comm, Flavor::Allocate, own, hints)
+    }
+
+    /// `MPI_Win_allocate_shared`.
+    pub fn allocate_shared(
+        comm: &Communicator,
+        size: isize,
+        disp_unit: isize,
+        hints: &Hints,
+    ) -> Result<Shared<Self>> {
+        let own = Memory { base: null_mut(), size, disp_unit };
+        let comm = begin(comm, own)?;
+        if !is_on_one_host(&comm) {
+            fail!(
+                RmaShared,
+                "the communicator's ranks are not all of one job on one host; split it with \
+                 MPI_Comm_split_type and MPI_COMM_TYPE_SHARED"
+            );
+        }
+        let (parts, direct) = share(&comm, own, hints::allows_gaps(hints), true)?;
+        Object::new(Self::new(comm, Flavor::Shared, parts, Path::Direct(direct), None, hints))
+    }
+
+    /// A window whose parts are reached by messages.
+    fn served(
+        comm: Communicator,
+        flavor: Flavor,
+        own: Result<(Memory, Option<Heap>)>,
+        hints: &Hints,
+    ) -> Result<Shared<Self>> {
+        // A member may send commands as soon as it has heard from all the others.
+        let exposed = own.and_then(|(own, heap)| {
+            Ok((Remote::expose(Channel::over(&comm), own, flavor == Flavor::Dynamic)?, own, heap))
+        });
+        let words = exposed.as_ref().map(|(_, own, _)| [own.size as i64, own.disp_unit as i64]);
+        let all = gather(&comm, words.map_err(Error::clone));
+        let (remote, own, heap) = exposed?;
+        let all = all.inspect_err(|_| remote.withdraw())?;
+        let mut parts: Box<[Memory]> = all.iter().map(|&[size, unit]| unseen(size, unit)).collect();
+        parts[comm.rank().index()] = own;
+        Object::new(Self::new(comm, flavor, parts, Path::Remote(remote), heap, hints))
+    }
+}
+
+/// Checks the arguments that all kinds have, and returns the window's own communicator.
+fn begin(comm: &Communicator, own: Memory) -> Result<Communicator> {
+    comm.check_intra()?;
+    check_size(own.size)?;
+    if own.disp_unit <= 0 {
+        fail!(Disp, "the displacement unit {} is not positive", own.disp_unit);
+    }
+    Ok(comm.twin())
+}
+
+fn unseen(size: i64, disp_unit: i64) -> Memory {
+    Memory { base: null_mut(), size: size as isize, disp_unit: disp_unit as isize }
+}
+
+/// It is the same on every member.
+fn is_on_one_host(comm: &Communicator) -> bool {
+    let neighbours = &lifecycle::facts().neighbours;
+    comm.group().iter().all(|member| neighbours.binary_search(&member).is_ok())
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: it reads a constant.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Every member's words or, if any has an error instead, that of the first on all of them.
+fn gather<const N: usize>(comm: &Communicator, own: Result<[i64; N]>) -> Result<Vec<[i64; N]>> {
+    let mut words = vec![i64::from(own.is_err())];
+    words.extend(own.as_ref().unwrap_or(&[0; N]));
+    let all = collective::allgather(comm, &words)?;
+    if let Some(rank) = all.chunks(N + 1).position(|theirs| theirs[0] != 0) {
+        let cause = || own.map(Vec::from).map_err(|error| error.context(format!("on rank {rank}")));
+        collective::share_outcome(comm, Rank(rank as u32), cause)?;
+    }
+    Ok(all.chunks(N + 1).map(|theirs| std::array::from_fn(|at| theirs[at + 1])).collect())
+}
+
+/// What a member tells the others when they are to share memory.
+struct Offer {
+    memory: Memory,
+    allows_gaps: bool,
+    takes_barriers: bool,
+    ticket: Ticket,
+}
+
+impl Offer {
+    fn to_words(&self) -> [i64; 8] {
+        let [name, key] = self.ticket.map(i128::from_le_bytes);
+        [
+            self.memory.size as i64,
+            self.memory.disp_unit as i64,
+            self.allows_gaps.into(),
+            self.takes_barriers.into(),
+            name as i64,
+            (name >> 64) as i64,
+            key as i64,
+            (key >> 64) as i64,
+        ]
+    }
+
+    fn from_words(words: [i64; 8]) -> Self {
+        let wide = |at: usize| i128::from(words[at] as u64) | i128::from(words[at + 1]) << 64;
+        Self {
+            memory: unseen(words[0], words[1]),
+            allows_gaps: words[2] != 0,
+            takes_barriers: words[3] != 0,
+            ticket: [wide(4), wide(6)].map(i128::to_le_bytes),
+        }
+    }
+}
+
+/// Puts all the parts in one region that every member maps. Rank 0 makes it.
+fn share(
+    comm: &Communicator,
+    memory: Memory,
+    allows_gaps: bool,
+    willing: bool,
+) -> Result<(Box<[Memory]>, Direct)> {
+    let claim = match comm.rank() {
+        _ if !willing => Err(error!(RmaShared, "shared memory is not in use")),
+        Rank(0) => Ok(None),
+        _ => Claim::open().map(Some),
+    };
+    let offer = claim.as_ref().map_err(Error::clone).map(|claim| {
+        let ticket = claim.as_ref().map(Claim::ticket).unwrap_or_default();
+        Offer { memory, allows_gaps, takes_barriers: direct::takes_barriers(), ticket }.to_words()
+    });
+    let offers: Vec<Offer> = gather(comm, offer)?.into_iter().map(Offer::from_words).collect();
+
+    // With pages to itself, a part lies near the core that first touches it.
+    let grain = if offers.iter().all(|offer| offer.allows_gaps) { page_bytes() } else { 1 };
+    let first = direct::control_bytes(offers.len()).next_multiple_of(page_bytes());
+    let sizes = offers.iter().map(|offer| offer.memory.size as usize);
+    let (offsets, len) = lay_out(first, sizes, grain)
+        .ok_or_else(|| error!(NoMem, "the sizes of the window's parts overflow when added"))?;
+
+    let mut made = None;
+    collective::share_outcome(comm, Rank(0), || {
+        made = Some(Region::share(len, offers[1..].iter().map(|offer| offer.ticket))?);
+        Ok(Vec::new())
+    })
+    .map_err(blame_sharing)?;
+    let region = match claim? {
+        Some(claim) => claim.collect(len).map_err(blame_sharing),
+        None => Ok(made.expect("rank 0 has made it")),
+    };
+    gather(comm, region.as_ref().map(|_| []).map_err(Error::clone))?;
+
+    let region = region?;
+    let place = |(offer, offset): (&Offer, usize)| Memory {
+        base: region.start().as_ptr().wrapping_add(offset),
+        ..offer.memory
+    };
+    let parts = offers.iter().zip(offsets).map(place).collect();
+    let lock_free = offers.iter().all(|offer| offer.takes_barriers);
+    // SAFETY: the region is new, and opens with `control_bytes` that no part uses.
+    Ok((parts, unsafe { Direct::new(region, Channel::over(comm), lock_free) }))
+}
+
+fn blame_sharing(error: Error) -> Error {
+    if error.class() == Class::Other { Error::new(Class::RmaShared, error) } else { error }
+}
+
+/// Where each part starts, and where the last ends. `None` on overflow.
+fn lay_out(
+    first: usize,
+    sizes: impl Iterator<Item = usize>,
+    grain: usize,
+) -> Option<(Vec<usize>, usize)> {
+    let mut end = first;
+    let place = |size| {
+        let start = end.checked_next_multiple_of(grain)?;
+        end = start.checked_add(size)?;
+        Some(start)
+    };
+    Some((sizes.map(place).collect::<Option<_>>()?, end))
+}
+
+/// The memory of `MPI_Win_allocate` where it is not shared.
+pub struct Heap {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: it only owns an allocation, and never looks inside.
+unsafe impl Send for Heap {}
+// SAFETY: as above.
+unsafe impl Sync for Heap {}
+
+impl Heap {
+    fn new(size: usize, alignment: usize) -> Result<Self> {
+        let heap = Layout::from_size_align(size.max(1), alignment).ok().and_then(|layout| {
+            // SAFETY: the size is not zero.
+            Some(Self { start: NonNull::new(unsafe { alloc::alloc(layout) })?, layout })
+        });
+        heap.ok_or_else(|| error!(NoMem, "cannot allocate {size} bytes for the window"))
+    }
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it so.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_touch_unless_gaps_are_allowed() {
+        let parts = |grain| lay_out(100, [3, 0, 250, 1].into_iter(), grain).unwrap();
+        assert_eq!(parts(1), (vec![100, 103, 103, 353], 354));
+        assert_eq!(parts(100), (vec![100, 200, 200, 500], 501));
+        assert_eq!(lay_out(100, [isize::MAX as usize; 2].into_iter(), 1), None);
+    }
+}
