@@ -89,6 +89,7 @@ classes! {
     ValueTooLarge "MPI_ERR_VALUE_TOO_LARGE" "value too large to store",
     Session "MPI_ERR_SESSION" "invalid session",
     Errhandler "MPI_ERR_ERRHANDLER" "invalid error handler",
+    Abi "MPI_ERR_ABI" "the ABI cannot be changed so",
 }
 
 /// It is one pointer wide, so a `Result` costs the fast path a register.

@@ -1,1 +1,13 @@
-//! The C entry points.
+//! The C entry points: decode the arguments, call down, report errors.
+//!
+//! `exports` is generated from the function table (the crate `mpi-table`). Each export decodes
+//! its arguments (`args`), which is the only place where raw pointers are trusted, calls a body
+//! (`bodies`), and hands any error to `report`. Bodies see the ABI only as `abi::Target`, through
+//! the trait `abi::Abi`, and as the constants that every ABI defines.
+
+mod abi;
+mod args;
+mod bodies;
+mod codes;
+mod exports;
+mod report;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use crate::{Kind, Object, Shared, own_table};
 
 /// The program's function, which is given an object's index and an error code.
-pub type Callback = Box<dyn Fn(u32, i32) + Send + Sync>;
+pub type Callback = Box<dyn Fn(Option<u32>, i32) + Send + Sync>;
 
 pub enum Errhandler {
     Fatal,
@@ -81,12 +81,13 @@ pub trait Handled: Kind {
 #[derive(Clone)]
 pub struct Blame {
     pub handler: Shared<Errhandler>,
-    pub index: u32,
+    /// `None` for the null handle, which has the errors of files that are not open.
+    pub index: Option<u32>,
 }
 
 impl<T: Handled> Object<T> {
     pub fn blame(&self) -> Blame {
-        Blame { handler: self.errhandler().get(), index: self.index() }
+        Blame { handler: self.errhandler().get(), index: Some(self.index()) }
     }
 }
 

@@ -1,0 +1,43 @@
+//! What becomes of a call's error: a code, a message, and the error handler.
+
+use std::ffi::c_int;
+
+use mpi_core::errhandler::{Blame, Errhandler, Failure};
+use mpi_core::{Communicator, fatal};
+
+use crate::args::{Quote, Subject};
+use crate::codes;
+
+/// Returns the code for the call to return, if the handler lets it.
+#[cold]
+#[inline(never)]
+pub fn report(
+    failure: Failure,
+    call: &str,
+    quoted: &[(&str, Quote)],
+    subject: Option<Subject>,
+) -> c_int {
+    let (error, blame) = *failure.0;
+    let mut shown: Vec<String> =
+        quoted.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    shown.extend(subject.as_ref().and_then(|subject| subject.name).map(String::from));
+    let list = if shown.is_empty() { String::new() } else { format!("({})", shown.join(", ")) };
+    let message = format!("{call}{list} failed: {error}");
+    let code = codes::code_for(&error, message.clone());
+    raise(blame.or(subject.map(|subject| subject.blame)), code, &message);
+    code
+}
+
+/// Hands `code` to a handler.
+pub fn raise(blame: Option<Blame>, code: c_int, message: &str) {
+    let blame = blame.or_else(Communicator::default_blame);
+    match blame.as_ref().map(|blame| (&**blame.handler, blame.index)) {
+        Some((Errhandler::Return, _)) => {}
+        Some((Errhandler::User { callback, .. }, index)) => callback(index, code),
+        Some((Errhandler::Fatal | Errhandler::Abort, _)) | None => {
+            // As on the other MPIs, the job's exit status is the error's class.
+            let status = codes::class_of(code).ok().filter(|class| (1..128).contains(class));
+            fatal::end(status.unwrap_or(1), format_args!("{message}"))
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The Rust source of the exported functions.
+
+use crate::meaning::Role;
+use crate::row::{Direction, Extent, Form, Function, Parameter};
+
+/// To be included in a module of `mpi-abi` that has the meanings' Rust types in scope.
+pub fn rust_exports() -> String {
+    crate::functions().iter().map(export).collect()
+}
+
+fn export(function: &Function) -> String {
+    let name = &function.name;
+    let declare = |parameter: &Parameter| {
+        let pointer = match (parameter.is_indirect(), parameter.direction) {
+            (false, _) => "",
+            (true, Direction::In) => "*const ",
+            (true, _) => "*mut ",
+        };
+        format!("r#{}: {pointer}{}", parameter.name, function.types(parameter).rust)
+    };
+    let parameters = function.all_parameters().iter().map(declare).collect::<Vec<_>>().join(", ");
+    let body = match function.body.contains("::") {
+        true => format!("crate::bodies::{}", function.body),
+        false => format!("crate::bodies::{}::{}", function.chapter, function.body),
+    };
+    let (returns, call) = match function.returns {
+        Some(meaning) => {
+            let names =
+                function.parameters.iter().map(|parameter| format!("r#{}, ", parameter.name));
+            (meaning.types.rust, format!("{body}({})", names.collect::<String>()))
+        }
+        None => ("c_int", checked_call(function, &body)),
+    };
+    format!(
+        "#[unsafe(no_mangle)]\n\
+         pub unsafe extern \"C-unwind\" fn P{name}({parameters}) -> {returns} {{\n    {call}\n}}\n\
+         weak_alias!({name}, P{name});\n"
+    )
+}
+
+fn checked_call(function: &Function, body: &str) -> String {
+    let mut steps = String::new();
+    if !function.has_flag("anytime") {
+        steps += "mpi_core::lifecycle::check_running()?; ";
+    }
+    let mut arguments = Vec::new();
+    for parameter @ Parameter { name, meaning, extent, .. } in &function.parameters {
+        let is_integer = matches!(function.types(parameter).rust, "c_int" | "isize" | "i64");
+        match extent {
+            Extent::ArrayOf(length) => {
+                arguments.push(format!(
+                    "decode((r#{name}, decode::<_, usize>(r#{length}, {length:?})?), {name:?})?"
+                ));
+            }
+            _ if meaning.role == Role::Length => {}
+            // It has nothing to decode, and a body that takes any width could not say into what.
+            _ if is_integer && !parameter.is_indirect() => arguments.push(format!("r#{name}")),
+            _ => arguments.push(format!("decode(r#{name}, {name:?})?")),
+        }
+    }
+    arguments.extend(function.form.map(|form| {
+        match form {
+            Form::Blocking => "Form::Blocking",
+            Form::Immediate => "Form::immediate(decode(request, \"request\")?)",
+            Form::Persistent => {
+                "Form::persistent(decode(info, \"info\")?, decode(request, \"request\")?)"
+            }
+        }
+        .to_owned()
+    }));
+
+    let given = || {
+        function
+            .parameters
+            .iter()
+            .filter(|each| each.direction != Direction::Out && each.extent == Extent::One)
+    };
+    let quoted =
+        given().filter(|each| each.meaning.role == Role::Quoted && each.direction == Direction::In);
+    let quoted: String =
+        quoted.map(|each| format!("({0:?}, r#{0}.quote()), ", each.name)).collect();
+    let subject = match given().find(|each| each.meaning.role == Role::Handled) {
+        None => "None".to_owned(),
+        Some(each) if each.is_indirect() => {
+            format!("r#{}.as_ref().and_then(|handle| handle.subject())", each.name)
+        }
+        Some(each) => format!("r#{}.subject()", each.name),
+    };
+    format!(
+        "unsafe {{ match attempt(#[inline(always)] || {{ {steps}Ok({body}({})?) }}) {{\n        \
+         Ok(()) => 0,\n        \
+         Err(failure) => report(failure, {:?}, &[{quoted}], {subject}),\n    }} }}",
+        arguments.join(", "),
+        function.name,
+    )
+}

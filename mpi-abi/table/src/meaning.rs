@@ -1,0 +1,99 @@
+//! What a parameter can be, with its type in C and in `mpi-abi`.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Types {
+    pub c: &'static str,
+    pub rust: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// Its C type is a pointer whichever way the data goes, and points to `const` on the way in.
+    Memory,
+    /// It only says how long arrays are.
+    Length,
+    /// The first of these has the error handler that hears of the call's failure.
+    Handled,
+    /// Error messages quote it.
+    Quoted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Meaning {
+    pub name: &'static str,
+    pub role: Role,
+    pub types: Types,
+    /// In the large-count form.
+    pub large: Option<Types>,
+}
+
+macro_rules! meanings {
+    ($($name:ident $role:ident $c:literal $rust:literal $(large $large_c:literal $large_rust:literal)?;)*) => {
+        const MEANINGS: &[Meaning] = &[$(Meaning {
+            name: stringify!($name),
+            role: Role::$role,
+            types: Types { c: $c, rust: $rust },
+            large: [$(Some(Types { c: $large_c, rust: $large_rust }),)? None][0],
+        },)*];
+    };
+}
+
+meanings! {
+    // Memory.
+    buffer Memory "void *" "Address";
+    string Memory "char *" "Text";
+    // A value that MPI only hands back, and a place for one that C types as `void *`.
+    opaque Plain "void *" "usize";
+    opaque_place Memory "void *" "*mut usize";
+    arguments Plain "char **" "*const Text";
+
+    // Numbers.
+    int Plain "int" "c_int";
+    flag Plain "int" "c_int";
+    // It counts from one in Fortran.
+    index Plain "int" "c_int";
+    range Plain "int[3]" "[c_int; 3]";
+    fint Plain "MPI_Fint" "c_int";
+    aint Plain "MPI_Aint" "isize";
+    offset Plain "MPI_Offset" "i64";
+    large Plain "MPI_Count" "i64";
+    seconds Plain "double" "f64";
+    count Plain "int" "Count<c_int>" large "MPI_Count" "Count<i64>";
+    size Plain "int" "c_int" large "MPI_Count" "i64";
+    displacement Plain "int" "c_int" large "MPI_Aint" "isize";
+    bytes Plain "MPI_Aint" "isize" large "MPI_Count" "i64";
+    length Length "int" "Length";
+    request_count Length "int" "Count<c_int>";
+    dimension_count Length "int" "Dimensions";
+    peer Quoted "int" "PeerArg";
+    tag Quoted "int" "TagArg";
+    keyval Plain "int" "KeyvalArg";
+
+    // Handles and statuses.
+    comm Handled "MPI_Comm" "Handle<mpi_core::Communicator>";
+    datatype Plain "MPI_Datatype" "Handle<mpi_core::types::Type>";
+    errhandler Plain "MPI_Errhandler" "Handle<mpi_core::errhandler::Errhandler>";
+    group Plain "MPI_Group" "Handle<mpi_core::Group>";
+    info Plain "MPI_Info" "Handle<mpi_core::Info>";
+    message Plain "MPI_Message" "Handle<mpi_core::p2p::Claim>";
+    op Plain "MPI_Op" "Handle<mpi_core::op::Operator>";
+    request Plain "MPI_Request" "Handle<mpi_core::request::Request>";
+    status Plain "MPI_Status" "CStatus";
+    f08_status Plain "MPI_F08_status" "CStatus";
+
+    // Callbacks.
+    user_function Plain "MPI_User_function *" "UserFunction<c_int>" large "MPI_User_function_c *" "UserFunction<i64>";
+    comm_errhandler_function Plain "MPI_Comm_errhandler_function *" "ErrhandlerFunction<mpi_core::Communicator>";
+    comm_copy_function Plain "MPI_Comm_copy_attr_function *" "CopyFunction<mpi_core::Communicator>";
+    comm_delete_function Plain "MPI_Comm_delete_attr_function *" "DeleteFunction<mpi_core::Communicator>";
+    type_copy_function Plain "MPI_Type_copy_attr_function *" "CopyFunction<mpi_core::types::Type>";
+    type_delete_function Plain "MPI_Type_delete_attr_function *" "DeleteFunction<mpi_core::types::Type>";
+    query_function Plain "MPI_Grequest_query_function *" "QueryFunction";
+    free_function Plain "MPI_Grequest_free_function *" "FreeFunction";
+    cancel_function Plain "MPI_Grequest_cancel_function *" "CancelFunction";
+}
+
+pub fn find(name: &str) -> Option<Meaning> {
+    MEANINGS.iter().copied().find(|meaning| meaning.name == name)
+}
