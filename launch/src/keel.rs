@@ -5,6 +5,7 @@ use std::fmt::Write;
 use base::settings::Source;
 use base::{Result, Settings};
 use clap::Parser;
+use mpi_core::registry::{self, Finding};
 use serde_json::json;
 
 /// Looks inside Keel MPI
@@ -35,14 +36,18 @@ pub fn main() -> Result<u8> {
     crate::print(&render(&prefix, &components(&settings)?, settings.sources()))
 }
 
-fn components(_settings: &Settings) -> Result<Vec<Component>> {
+fn components(settings: &Settings) -> Result<Vec<Component>> {
     let clients = pmi::survey().into_iter().map(|(name, verdict)| Component {
         kind: "bootstrap",
         name,
         priority: None,
         verdict,
     });
-    Ok(clients.collect())
+    let transports =
+        registry::survey(settings)?.into_iter().map(|Finding { name, priority, verdict }| {
+            Component { kind: "transport", name, priority: Some(priority), verdict }
+        });
+    Ok(transports.chain(clients).collect())
 }
 
 fn as_text(prefix: &str, components: &[Component], sources: &[Source]) -> String {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{capture, cargo, lock, refresh, root, run, target};
+use crate::{capture, cargo, lock, refresh, replace, root, run, target};
 
 const SONAME: &str = "libmpi.so.12";
 const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
@@ -68,6 +68,7 @@ pub fn build() -> Result<Dist> {
     }
     let inputs = [target().join("release/libmpi_abi.a"), root().join(file!())];
     refresh(&dist.lib().join(SONAME), &inputs, |draft| link(&inputs[0], draft))?;
+    write_if_changed(&dist.prefix.join("include/mpi.h"), &mpi_table::header())?;
     for (name, original) in LINKS {
         let path = dist.prefix.join(name);
         if !path.is_symlink() {
@@ -75,6 +76,14 @@ pub fn build() -> Result<Dist> {
         }
     }
     Ok(dist)
+}
+
+/// An unchanged file keeps its time, so nothing that includes it is compiled again.
+fn write_if_changed(path: &Path, text: &str) -> Result<()> {
+    if std::fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    replace(path, |draft| Ok(std::fs::write(draft, text)?))
 }
 
 /// A `cdylib` would not export the weak `MPI_` aliases. The symbol table stays, for profilers.

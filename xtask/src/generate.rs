@@ -5,16 +5,22 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use base::settings::DECLARATIONS;
 
-const SETTINGS: &str = "docs/settings.md";
+fn pages() -> Result<[(&'static str, String); 2]> {
+    Ok([("docs/settings.md", settings()?), ("docs/coverage.md", mpi_table::coverage_page())])
+}
 
 pub fn write() -> Result<()> {
-    std::fs::create_dir_all(crate::root().join("docs"))?;
-    Ok(std::fs::write(crate::root().join(SETTINGS), settings()?)?)
+    for (name, text) in pages()? {
+        std::fs::write(crate::root().join(name), text)?;
+    }
+    Ok(())
 }
 
 pub fn check() -> Result<()> {
-    let committed = std::fs::read_to_string(crate::root().join(SETTINGS)).unwrap_or_default();
-    ensure!(committed == settings()?, "{SETTINGS} is out of date; run `cargo xtask generate`");
+    for (name, text) in pages()? {
+        let written = std::fs::read_to_string(crate::root().join(name)).unwrap_or_default();
+        ensure!(written == text, "{name} is out of date; run `cargo xtask generate`");
+    }
     Ok(())
 }
 

@@ -36,8 +36,8 @@ pub fn lock(name: &str) -> Result<File> {
     Ok(file)
 }
 
-/// Has `make` write `output` anew unless it is newer than all of `inputs`. It goes into place in
-/// one step, so a job that is using the old one comes to no harm. The caller holds a [`lock`].
+/// Has `make` write `output` anew unless it is newer than all of `inputs`.
+/// The caller holds a [`lock`].
 pub fn refresh(
     output: &Path,
     inputs: &[PathBuf],
@@ -48,6 +48,11 @@ pub fn refresh(
     if inputs.iter().all(|input| modified(input).is_some_and(|changed| Some(changed) < made)) {
         return Ok(());
     }
+    replace(output, make)
+}
+
+/// The new file goes into place in one step, so a job that is using the old one comes to no harm.
+fn replace(output: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     std::fs::create_dir_all(output.parent().context("an output needs a folder")?)?;
     let draft = output.with_added_extension("new");
     make(&draft)?;

@@ -24,7 +24,7 @@ pub fn main() -> Result<u8> {
         Request::Version => crate::print(&format!("mpiexec (Keel MPI) {}\n", base::VERSION)),
         Request::Run(apps) => {
             // Here a bad setting is reported once, and not by every rank.
-            Settings::from_env()?;
+            mpi_core::registry::check(&Settings::from_env()?)?;
             job::run(&apps)
         }
     }
