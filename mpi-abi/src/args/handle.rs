@@ -36,6 +36,7 @@ families! {
     3 Type: Usual, "MPI_DATATYPE_NULL";
     5 Errhandler: Usual, "MPI_ERRHANDLER_NULL";
     6 Operator: Usual, "MPI_OP_NULL";
+    8 osc::Window: Usual, "MPI_WIN_NULL";
     10 Info: Usual, "MPI_INFO_NULL";
 }
 

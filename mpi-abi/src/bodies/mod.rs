@@ -15,6 +15,7 @@ pub mod info;
 pub mod languages;
 mod layout;
 pub mod neighbourhoods;
+pub mod one_sided;
 pub mod packing;
 pub mod partitioned;
 pub mod point_to_point;
@@ -22,6 +23,7 @@ pub mod reductions;
 pub mod requests;
 pub mod statuses;
 pub mod topologies;
+pub mod windows;
 
 /// What nearly every body needs.
 mod prelude {

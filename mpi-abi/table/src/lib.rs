@@ -61,6 +61,8 @@ chapters! {
     "communicators",
     "attributes",
     "topologies",
+    "windows",
+    "one_sided",
     "languages",
 }
 

@@ -79,6 +79,7 @@ meanings! {
     message Plain "MPI_Message" "Handle<mpi_core::p2p::Claim>";
     op Plain "MPI_Op" "Handle<mpi_core::op::Operator>";
     request Plain "MPI_Request" "Handle<mpi_core::request::Request>";
+    win Handled "MPI_Win" "Handle<osc::Window>";
     status Plain "MPI_Status" "CStatus";
     f08_status Plain "MPI_F08_status" "CStatus";
 
@@ -89,6 +90,9 @@ meanings! {
     comm_delete_function Plain "MPI_Comm_delete_attr_function *" "DeleteFunction<mpi_core::Communicator>";
     type_copy_function Plain "MPI_Type_copy_attr_function *" "CopyFunction<mpi_core::types::Type>";
     type_delete_function Plain "MPI_Type_delete_attr_function *" "DeleteFunction<mpi_core::types::Type>";
+    win_errhandler_function Plain "MPI_Win_errhandler_function *" "ErrhandlerFunction<osc::Window>";
+    win_copy_function Plain "MPI_Win_copy_attr_function *" "CopyFunction<osc::Window>";
+    win_delete_function Plain "MPI_Win_delete_attr_function *" "DeleteFunction<osc::Window>";
     query_function Plain "MPI_Grequest_query_function *" "QueryFunction";
     free_function Plain "MPI_Grequest_free_function *" "FreeFunction";
     cancel_function Plain "MPI_Grequest_cancel_function *" "CancelFunction";
