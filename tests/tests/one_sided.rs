@@ -1,0 +1,48 @@
+//! One-sided communication, checked by the C programs in `tests/c/one_sided`.
+//!
+//! Each program runs on every kind of window, so on `sm` it takes both ways to a target.
+
+use tests::{Job, Transport, compile};
+
+fn passes(program: &str, ranks: &[usize], finish: impl Fn(Job) -> Job) {
+    let job = Job::new(compile(&format!("one_sided/{program}")));
+    for transport in Transport::ALL {
+        for &ranks in ranks {
+            let outcome = finish(job.clone().transport(transport).ranks(ranks)).run().success();
+            assert!(outcome.stdout == "passed\n", "{outcome}");
+        }
+    }
+}
+
+#[test]
+fn puts_and_gets_arrive_under_every_kind_of_epoch() {
+    passes("transfers", &[1, 2, 3], |job| job);
+}
+
+#[test]
+fn accumulates_are_atomic_and_locks_exclude() {
+    passes("atomics", &[1, 2, 5], |job| job);
+}
+
+#[test]
+fn accumulates_are_atomic_between_threads() {
+    passes("atomics", &[1, 2], |job| job.arg("3"));
+}
+
+#[test]
+fn passive_targets_need_make_no_call() {
+    let folder = tempfile::tempdir().unwrap();
+    passes("progress", &[1, 2, 4], |job| job.arg(tempfile::tempdir_in(&folder).unwrap().keep()));
+}
+
+#[test]
+fn windows_describe_themselves_and_report_mistakes() {
+    passes("windows", &[1, 2, 3], |job| job);
+}
+
+/// The two ranks need 4 GiB of memory between them.
+#[cfg(feature = "long")]
+#[test]
+fn sizes_and_displacements_pass_32_bits() {
+    passes("large", &[2], |job| job);
+}
