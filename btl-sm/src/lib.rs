@@ -19,3 +19,10 @@ mod sync;
 pub use endpoint::SmEndpoint;
 pub use join::Sm;
 pub use region::{Claim, Region, Ticket};
+
+#[cfg(all(test, not(loom)))]
+mod conformance {
+    use crate::Sm;
+
+    btl::conformance_suite!(Sm);
+}

@@ -24,10 +24,8 @@ pub use xtask::dist::Dist;
 /// The installation under test.
 pub fn dist() -> &'static Dist {
     static DIST: OnceLock<Result<Dist, String>> = OnceLock::new();
-    let dist = DIST.get_or_init(|| match std::env::var_os("TEST_DIST") {
-        Some(prefix) => Ok(Dist { prefix: prefix.into() }),
-        None => xtask::dist::build().map_err(|error| format!("{error:#}")),
-    });
+    let dist =
+        DIST.get_or_init(|| xtask::dist::build_or_find().map_err(|error| format!("{error:#}")));
     dist.as_ref().unwrap_or_else(|error| panic!("cannot build Keel: {error}"))
 }
 

@@ -8,10 +8,6 @@ use xtask::{capture, provision};
 
 use crate::{Job, Launcher, Transport, dist, skip};
 
-/// The benchmarks that IMB-MPI1 runs when none is named.
-const IMB_BENCHMARKS: &str = "PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_scatter \
-    Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv Bcast Barrier";
-
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub launcher: Launcher,
@@ -62,15 +58,20 @@ pub fn can_use(launcher: Launcher) -> bool {
 }
 
 impl Setup {
-    /// Runs Intel's IMB-MPI1, which checks no data, and sees every benchmark to its end.
-    pub fn imb(self, arguments: &str) {
+    /// Runs one of Intel's IMB programs, which check no data, and sees each benchmark that it
+    /// announces to its end.
+    pub fn imb(self, program: &str, arguments: &str) {
         let intel = match provision::intel_mpi() {
             Ok(prefix) => prefix,
             Err(why) => return skip(format_args!("{why:#}")),
         };
-        let job = Job::new(intel.join("bin/IMB-MPI1")).args(arguments.split_whitespace());
+        let job = Job::new(intel.join("bin").join(program)).args(arguments.split_whitespace());
         let Some(outcome) = self.run_on_keel(job) else { return };
-        for name in IMB_BENCHMARKS.split(' ') {
+        let list = outcome.stdout.split_once("# List of Benchmarks to run:\n\n").map(|both| both.1);
+        let lines = list.unwrap_or_default().lines();
+        let names: Vec<_> = lines.map_while(|line| line.strip_prefix("# ")).collect();
+        assert!(names.len() > 10, "too few benchmarks were announced by {outcome}");
+        for name in names {
             let heading = format!("# Benchmarking {name} ");
             assert!(outcome.stdout.contains(&heading), "{name} was not run by {outcome}");
         }
@@ -90,6 +91,23 @@ impl Setup {
         let sizes = passed.filter_map(|line| line.split_whitespace().nth(1)?.parse().ok());
         assert!(sizes.max() >= Some(largest / 2), "the check stopped short in {outcome}");
         assert!(!outcome.stderr.contains("Integrity check failed"), "{outcome}");
+    }
+
+    /// Runs one of ScaLAPACK's test drivers on the input that it is shipped with.
+    pub fn scalapack(self, driver: &str) {
+        let folder = std::path::Path::new(provision::SCALAPACK_TESTS);
+        if !folder.exists() {
+            return skip("it needs Debian's scalapack-mpi-test");
+        }
+        let script = r#"cd "$1" && exec "./$2""#;
+        let job = Job::new("sh").args(["-c", script, "sh"]).arg(folder).arg(driver);
+        let Some(outcome) = self.run_on_keel(job) else { return };
+        let count = |what: &str| {
+            let line = outcome.stdout.lines().find(|line| line.contains(what));
+            line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok())
+        };
+        assert!(count("tests completed and passed") > Some(100), "{outcome}");
+        assert_eq!(count("tests completed and failed"), Some(0), "{outcome}");
     }
 
     /// The dynamic loader is the witness that each rank had Keel's library, and no other MPI.

@@ -1,13 +1,25 @@
-//! IMB-MPI1 at all its sizes, and NetPIPE in each of its modes. Its `-z` is left out: it takes
-//! -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where that is `MPI_PROC_NULL`.
+//! Intel's IMB programs, ScaLAPACK's tests, and NetPIPE in each of its modes. NetPIPE's `-z` is
+//! left out: it takes -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where that is `MPI_PROC_NULL`.
 
 use tests::suites::Setup;
 
 const LARGEST: usize = 8 << 20;
 
-/// IMB's own iteration counts, cut only where one size would take over half a second.
+/// IMB's own iteration counts, cut only where one size would take over a fifth of a second.
 fn imb(setup: Setup) {
-    setup.imb("-time 0.5");
+    setup.imb("IMB-MPI1", "-time 0.2");
+}
+
+fn imb_nbc(setup: Setup) {
+    setup.imb("IMB-NBC", "-iter 10 -msglog 0:20 -npmin 99");
+}
+
+fn imb_rma(setup: Setup) {
+    setup.imb("IMB-RMA", "-iter 10 -msglog 0:20 -npmin 99");
+}
+
+fn scalapack(setup: Setup) {
+    ["xdlu", "xdqr", "xdllt"].into_iter().for_each(|driver| setup.scalapack(driver));
 }
 
 fn netpipe(setup: Setup) {
@@ -27,6 +39,9 @@ tests::on_each_launcher_and_transport! {
     imb_completes_at_2_ranks: 2 ranks, imb;
     imb_completes_at_3_ranks: 3 ranks, imb;
     imb_completes_at_4_ranks: 4 ranks, imb;
+    imb_nbc_completes: 3 ranks, imb_nbc;
+    imb_rma_completes: 3 ranks, imb_rma;
+    scalapack_factors_by_lu_qr_and_cholesky: 4 ranks, scalapack;
     netpipe_passes: 2 ranks, netpipe;
     netpipe_passes_with_preposted_receives: 2 ranks, netpipe_preposted;
     netpipe_passes_with_synchronous_sends: 2 ranks, netpipe_synchronous;

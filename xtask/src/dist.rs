@@ -51,6 +51,11 @@ impl Dist {
 /// How all of the project's C is compiled.
 pub const C_FLAGS: [&str; 7] = ["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"];
 
+/// The installation to test: the one that `TEST_DIST` names, or else a fresh `target/dist`.
+pub fn build_or_find() -> Result<Dist> {
+    std::env::var_os("TEST_DIST").map_or_else(build, |prefix| Ok(Dist { prefix: prefix.into() }))
+}
+
 /// Brings `target/dist` up to date. Any number of processes may do so at once.
 pub fn build() -> Result<Dist> {
     let _lock = lock("dist")?;

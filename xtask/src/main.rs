@@ -13,10 +13,7 @@ enum Task {
     /// Installs what the tests need, and runs all but the long ones
     Test,
     /// Runs the long suites
-    Conformance {
-        /// Only the cases whose names hold this text
-        filter: Option<String>,
-    },
+    Conformance(xtask::conformance::Options),
     /// Measures Keel beside four other MPIs
     Bench(xtask::bench::Options),
     /// Writes the generated pages of docs/
@@ -28,7 +25,7 @@ fn main() -> ExitCode {
         Task::Dist => xtask::dist::build().map(|dist| println!("{}", dist.prefix.display())),
         Task::Demo => xtask::demo::run(),
         Task::Test => xtask::test::run(),
-        Task::Conformance { filter } => xtask::conformance::run(filter.as_deref()),
+        Task::Conformance(options) => xtask::conformance::run(&options),
         Task::Bench(options) => xtask::bench::run(&options),
         Task::Generate => xtask::generate::write(),
     };

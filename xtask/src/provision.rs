@@ -7,8 +7,10 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{capture, lock, target};
 
+pub const SCALAPACK_TESTS: &str = "/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests";
+
 /// What the tests run, and the Debian package that has it.
-const PROGRAMS: [(&str, &str); 7] = [
+const PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
     ("readelf", "binutils"),
     ("ip", "iproute2"),
@@ -16,6 +18,10 @@ const PROGRAMS: [(&str, &str); 7] = [
     ("pip3", "python3-pip"),
     ("mpiexec.mpich", "mpich"),
     ("NPmpich2", "netpipe-mpich2"),
+    ("make", "make"),
+    ("xz", "xz-utils"),
+    ("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
+    (SCALAPACK_TESTS, "scalapack-mpi-test"),
 ];
 
 /// `PATH`, and the folders that Debian leaves out of it for ordinary users.
@@ -24,7 +30,7 @@ pub fn search_path() -> String {
 }
 
 fn is_installed(program: &str) -> bool {
-    std::env::split_paths(&search_path()).any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&search_path()).any(|folder| folder.join(program).exists())
 }
 
 /// Installs the Debian packages that the tests lack, or names them if it has no right to.
@@ -73,18 +79,26 @@ pub fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
     })
 }
 
+/// A folder that `script` fills, running in it. A changed script starts afresh.
+pub fn by_script(name: &str, script: &str) -> Result<PathBuf> {
+    once(name, script, |prefix| {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &format!("mkdir -p \"$1\"; cd \"$1\"\n{script}"), "sh"]).arg(prefix);
+        shell
+    })
+}
+
 /// A stamp is written last, so an installation that was cut short is begun again.
 fn once(name: &str, requirement: &str, installer: impl Fn(&Path) -> Command) -> Result<PathBuf> {
     let _lock = lock(name)?;
     let prefix = target().join("peers").join(name);
     let stamp = prefix.join("installed");
     if !std::fs::read_to_string(&stamp).is_ok_and(|installed| installed == requirement) {
-        eprintln!("Installing {requirement} into {}", prefix.display());
+        eprintln!("Installing {name} into {}", prefix.display());
         if prefix.exists() {
             std::fs::remove_dir_all(&prefix)?;
         }
-        capture(&mut installer(&prefix))
-            .with_context(|| format!("cannot install {requirement}"))?;
+        capture(&mut installer(&prefix)).with_context(|| format!("cannot install {name}"))?;
         std::fs::write(stamp, requirement)?;
     }
     Ok(prefix)

@@ -3,7 +3,7 @@
 use tests::suites::Setup;
 
 fn imb(setup: Setup) {
-    setup.imb("-iter 5 -msglog 0:18");
+    setup.imb("IMB-MPI1", "-iter 5 -msglog 0:18");
 }
 
 fn netpipe(setup: Setup) {

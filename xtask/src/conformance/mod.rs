@@ -1,0 +1,76 @@
+//! The suites that take minutes or gigabytes. They run one case at a time, and end in a table.
+
+mod long;
+mod mpi4py;
+mod mpich;
+mod testlist;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::{dist, provision, table};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the cases whose names begin with one of these, such as matrix, mpi4py/sm or mpich/rma/lock
+    filters: Vec<String>,
+    /// The transport for MPICH's tests
+    #[arg(long, default_value = "sm")]
+    btl: String,
+}
+
+impl Options {
+    /// The part that is quick enough for every change.
+    pub fn slice() -> Self {
+        let filters = ["mpich/attr/", "mpich/group/", "mpich/topo/", "mpi4py/quick"];
+        Self { filters: filters.map(String::from).to_vec(), btl: "sm".into() }
+    }
+
+    fn wants(&self, case: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| case.starts_with(filter))
+    }
+
+    /// Whether it may want a case whose name begins with `prefix`.
+    fn may_want(&self, prefix: &str) -> bool {
+        self.wants(prefix) || self.filters.iter().any(|filter| filter.starts_with(prefix))
+    }
+}
+
+#[derive(Default)]
+struct Report {
+    rows: Vec<Vec<String>>,
+    failures: usize,
+}
+
+impl Report {
+    /// Runs one row of the table. `case` says what it found, or fails with all that it knows.
+    fn row(&mut self, name: &str, case: impl FnOnce() -> Result<String>) {
+        eprintln!("Running {name}");
+        let start = Instant::now();
+        let result = case().unwrap_or_else(|error| {
+            eprintln!("{error:#}");
+            self.failures += 1;
+            format!("FAILED: {}", error.to_string().lines().next().unwrap_or_default())
+        });
+        let result = result.chars().take(100).collect();
+        self.rows.push(vec![name.into(), result, format!("{:.1}", start.elapsed().as_secs_f64())]);
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    provision::debian_packages()?;
+    let dist = dist::build_or_find()?;
+    let mut report = Report::default();
+    long::run(options, &mut report)?;
+    mpi4py::run(options, &dist, &mut report)?;
+    mpich::run(options, &dist, &mut report)?;
+
+    let Report { mut rows, failures } = report;
+    let cases = rows.len();
+    ensure!(cases > 0, "no case begins with any of {:?}", options.filters);
+    rows.insert(0, ["Case", "Result", "Seconds"].map(String::from).to_vec());
+    print!("{}", table::render(&rows));
+    ensure!(failures == 0, "{failures} of {cases} cases failed");
+    Ok(())
+}

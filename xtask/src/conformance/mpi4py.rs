@@ -1,0 +1,105 @@
+//! mpi4py's own tests, from its source distribution, on its unmodified wheel.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Options, Report};
+use crate::dist::Dist;
+use crate::supervise::Supervised;
+use crate::{clear_mpi_environment, provision};
+
+const VERSION: &str = "4.1.2";
+
+struct Case {
+    name: &'static str,
+    transport: &'static str,
+    ranks: u32,
+    /// All of them, if empty.
+    modules: &'static [&'static str],
+    /// How many tests MPICH 5.0.2 skips.
+    most_skips: usize,
+}
+
+const fn whole(name: &'static str, transport: &'static str, ranks: u32, most_skips: usize) -> Case {
+    Case { name, transport, ranks, modules: &[], most_skips }
+}
+
+const CASES: [Case; 5] = [
+    Case {
+        modules: &[
+            "test_comm",
+            "test_datatype",
+            "test_p2p_obj",
+            "test_cco_nb_buf",
+            "test_win",
+            "test_file",
+        ],
+        ..whole("mpi4py/quick", "sm", 2, 75)
+    },
+    whole("mpi4py/sm/1", "sm", 1, 75),
+    whole("mpi4py/sm/2", "sm", 2, 75),
+    whole("mpi4py/sm/3", "sm", 3, 75),
+    whole("mpi4py/tcp/2", "tcp", 2, 75),
+];
+
+pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
+    for case in CASES.iter().filter(|case| options.wants(case.name)) {
+        let prefix = install()?;
+        report.row(case.name, || case.run(&prefix, dist));
+    }
+    Ok(())
+}
+
+fn install() -> Result<PathBuf> {
+    provision::by_script(
+        "mpi4py",
+        &format!(
+            "pip3 install --only-binary :all: --target site mpi4py=={VERSION} numpy setuptools
+            pip3 download --no-deps --no-binary mpi4py mpi4py=={VERSION}
+            tar -xzf mpi4py-{VERSION}.tar.gz --strip-components=1"
+        ),
+    )
+}
+
+impl Case {
+    fn run(&self, prefix: &Path, dist: &Dist) -> Result<String> {
+        let mut job = Command::new(dist.bin("mpiexec"));
+        clear_mpi_environment(&mut job);
+        job.current_dir(prefix)
+            .env("PYTHONPATH", prefix.join("site"))
+            .env("KEEL_BTL", self.transport);
+        job.args(["-n", &self.ranks.to_string(), "python3", "test/main.py"]).args(self.modules);
+        let outcome = Supervised::spawn(job, Duration::from_secs(1200))?.finish()?;
+        let (tests, skips) = tally(&outcome.stderr, self.ranks)
+            .filter(|_| outcome.code == 0)
+            .with_context(|| format!("tests failed\n{outcome}"))?;
+        ensure!(outcome.stderr.contains("MPI 5.0 (unknown"), "it did not run on Keel\n{outcome}");
+        ensure!(skips <= self.most_skips, "{skips} were skipped, and {} on MPICH", self.most_skips);
+        Ok(format!("{tests} ran, none failed, {skips} skipped"))
+    }
+}
+
+/// How many tests ran and the most that a rank skipped, if every rank reports success.
+fn tally(output: &str, ranks: u32) -> Option<(usize, usize)> {
+    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    let tests = number(output.split_once("\nRan ")?.1)?;
+    let verdicts: Vec<_> =
+        output.lines().filter(|line| *line == "OK" || line.starts_with("OK (")).collect();
+    let skips = verdicts.iter().filter_map(|line| number(line.split_once("skipped=")?.1)).max();
+    (verdicts.len() == ranks as usize).then_some((tests, skips.unwrap_or(0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::tally;
+
+    #[test]
+    fn every_rank_must_say_ok() {
+        let first = "..s\nRan 30 tests in 1s\n\nOK (skipped=4)\n\nRan 30 tests in 1s\n\n";
+        assert_eq!(tally(&format!("{first}OK\n"), 2), Some((30, 4)));
+        assert_eq!(tally(&format!("{first}FAILED (errors=1, skipped=4)\n"), 2), None);
+    }
+}
