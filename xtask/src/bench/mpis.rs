@@ -38,7 +38,7 @@ impl Mpi {
 
     fn install(self) -> Result<PathBuf> {
         match self {
-            Self::Keel => Ok(dist::build()?.prefix),
+            Self::Keel => Ok(dist::build_or_find()?.prefix),
             Self::Openmpi => provision::conda_package("openmpi", "5.0.11"),
             Self::Mpich => provision::conda_package("mpich", "5.0.2"),
             Self::Mvapich => provision::conda_package("mvapich", "4.1"),
