@@ -29,7 +29,12 @@ pub fn target() -> PathBuf {
 
 /// Waits until no other thread or process holds the lock `name`. Dropping the file releases it.
 pub fn lock(name: &str) -> Result<File> {
-    let folder = target().join("locks");
+    lock_in(&target(), name)
+}
+
+/// A lock that lies with what it guards, for a folder that several checkouts may share.
+fn lock_in(guarded: &Path, name: &str) -> Result<File> {
+    let folder = guarded.join("locks");
     std::fs::create_dir_all(&folder)?;
     let file = File::create(folder.join(name))?;
     file.lock().with_context(|| format!("cannot lock {name}"))?;

@@ -1,11 +1,12 @@
 //! Installs other people's programs: Debian's on the machine, the rest under `target/peers`.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{capture, lock, target};
+use crate::{capture, lock, lock_in, target};
 
 pub const SCALAPACK_TESTS: &str = "/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests";
 
@@ -88,10 +89,19 @@ pub fn by_script(name: &str, script: &str) -> Result<PathBuf> {
     })
 }
 
+fn peers() -> PathBuf {
+    target().join("peers")
+}
+
+/// Held by whoever changes the installation `name`.
+pub fn lock_peer(name: &str) -> Result<File> {
+    lock_in(&peers(), name)
+}
+
 /// A stamp is written last, so an installation that was cut short is begun again.
 fn once(name: &str, requirement: &str, installer: impl Fn(&Path) -> Command) -> Result<PathBuf> {
-    let _lock = lock(name)?;
-    let prefix = target().join("peers").join(name);
+    let _lock = lock_peer(name)?;
+    let prefix = peers().join(name);
     let stamp = prefix.join("installed");
     if !std::fs::read_to_string(&stamp).is_ok_and(|installed| installed == requirement) {
         eprintln!("Installing {name} into {}", prefix.display());

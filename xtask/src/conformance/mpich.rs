@@ -13,7 +13,7 @@ use super::testlist::{self, Line};
 use super::{Options, Report};
 use crate::dist::Dist;
 use crate::supervise::Supervised;
-use crate::{capture, clear_mpi_environment, lock, provision, sandbox};
+use crate::{capture, clear_mpi_environment, provision, sandbox};
 
 /// Lines that Keel does not pass, each followed by an indented reason.
 const EXCEPTIONS: &str = include_str!("../../mpich-exceptions.txt");
@@ -34,7 +34,7 @@ fn install() -> Result<PathBuf> {
         tar -xf mpich_4.0.2.orig.tar.xz --strip-components=3 mpich-4.0.2/test/mpi
         rm -r apt mpich_*"#,
     )?;
-    let _lock = lock("mpich-tests")?;
+    let _lock = provision::lock_peer("mpich-tests")?;
     if !top.join("util/libmtest_single.la").exists() {
         eprintln!("Configuring MPICH's tests");
         let script = "./configure CC=mpicc.mpich MPICC=mpicc.mpich CFLAGS=-O1 --disable-dependency-tracking \
@@ -48,7 +48,7 @@ fn install() -> Result<PathBuf> {
 
 /// All of a folder, since some programs spawn others.
 fn build(folder: &Path) -> Result<()> {
-    let _lock = lock("mpich-tests")?;
+    let _lock = provision::lock_peer(&format!("mpich-tests{}", folder.display()).replace('/', "-"))?;
     capture(Command::new("make").arg("-j2").current_dir(folder)).map(drop)
 }
 
