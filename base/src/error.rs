@@ -90,6 +90,15 @@ classes! {
     Session "MPI_ERR_SESSION" "invalid session",
     Errhandler "MPI_ERR_ERRHANDLER" "invalid error handler",
     Abi "MPI_ERR_ABI" "the ABI cannot be changed so",
+    ToolInvalid "MPI_T_ERR_INVALID" "invalid use of the tool interface",
+    ToolNotInitialized "MPI_T_ERR_NOT_INITIALIZED" "the tool interface is not initialized",
+    ToolIndex "MPI_T_ERR_INVALID_INDEX" "invalid index",
+    ToolName "MPI_T_ERR_INVALID_NAME" "no variable, event or category has that name",
+    ToolHandle "MPI_T_ERR_INVALID_HANDLE" "invalid tool handle",
+    ToolSession "MPI_T_ERR_INVALID_SESSION" "invalid performance session",
+    ToolSetNever "MPI_T_ERR_CVAR_SET_NEVER" "the variable can no longer be set",
+    ToolNoStartStop "MPI_T_ERR_PVAR_NO_STARTSTOP" "the variable cannot be started or stopped",
+    ToolNoWrite "MPI_T_ERR_PVAR_NO_WRITE" "the variable cannot be written or reset",
 }
 
 /// It is one pointer wide, so a `Result` costs the fast path a register.

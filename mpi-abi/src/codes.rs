@@ -59,6 +59,13 @@ pub fn code_for(error: &Error, message: String) -> c_int {
     }
 }
 
+/// The tool interface returns bare classes, and only its own.
+#[cold]
+pub fn code_for_tool(error: &Error) -> c_int {
+    let is_own = error.class().name().starts_with("MPI_T_");
+    NUMBERS[if is_own { error.class() } else { Class::ToolInvalid } as usize]
+}
+
 fn position(code: c_int) -> Option<usize> {
     usize::try_from(i64::from(code) - i64::from(MPI_ERR_LASTCODE) - 1).ok()
 }

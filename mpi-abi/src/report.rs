@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use mpi_core::errhandler::{Blame, Errhandler, Failure};
+use mpi_core::tools::events::CALL_FAILED;
 use mpi_core::{Communicator, fatal};
 
 use crate::args::{Quote, Subject};
@@ -24,6 +25,7 @@ pub fn report(
     let list = if shown.is_empty() { String::new() } else { format!("({})", shown.join(", ")) };
     let message = format!("{call}{list} failed: {error}");
     let code = codes::code_for(&error, message.clone());
+    CALL_FAILED.raise([codes::class_of(code).unwrap_or(code), code]);
     raise(blame.or(subject.map(|subject| subject.blame)), code, &message);
     code
 }

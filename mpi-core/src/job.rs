@@ -37,7 +37,7 @@ pub(crate) struct Member {
 impl Member {
     pub(crate) fn join() -> Result<(Self, Facts)> {
         // The launcher is told of bad settings too, so that one message stands for all ranks.
-        let settings = Settings::from_env();
+        let settings = Settings::settle();
         let mut bootstrap = Bootstrap::connect(settings.as_ref().unwrap_or(&Settings::default()))?;
         let (me, size) = (bootstrap.me(), bootstrap.size());
         lifecycle::learn_identity(me);

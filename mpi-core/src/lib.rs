@@ -22,7 +22,9 @@ pub mod partitioned;
 pub mod registry;
 pub mod request;
 mod status;
+pub mod tools;
 pub mod topology;
+mod traffic;
 pub mod types;
 
 pub use comm::{Comm, Communicator};

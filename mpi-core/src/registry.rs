@@ -13,6 +13,8 @@ use btl::{
 use parking_lot::Mutex;
 use pmi::Bootstrap;
 
+use crate::traffic::{Metered, Traffic};
+
 /// Whether a transport can be used here, for `keel info`.
 #[derive(Debug)]
 pub struct Finding {
@@ -35,7 +37,7 @@ const NO_LIMITS: Limits = Limits { frame_bytes: 1024, eager_bytes: 0, direct: fa
 
 macro_rules! transports {
     ($($name:ident: $variant:ident($component:ty), priority $priority:literal;)*) => {
-        const NAMES: &[&str] = &[$(stringify!($name)),*];
+        pub(crate) const NAMES: &[&str] = &[$(stringify!($name)),*];
 
         #[derive(Clone, Copy, PartialEq, Eq)]
         enum Route {
@@ -43,6 +45,11 @@ macro_rules! transports {
             Unreachable,
             Own,
             $($variant,)*
+        }
+
+        #[derive(Default)]
+        struct Meters {
+            $($name: Traffic,)*
         }
 
         /// The transports between their probes and the exchange of cards.
@@ -55,6 +62,7 @@ macro_rules! transports {
             routes: Vec<Route>,
             $($name: Option<<$component as Component>::Endpoint>,)*
             own: Loopback,
+            meters: Meters,
             me: Process,
             /// Peers that the next poll reports lost.
             unreachable: Vec<(Process, Error)>,
@@ -107,6 +115,7 @@ macro_rules! transports {
                     },)*
                     routes: Vec::new(),
                     own: Loopback::new(job.me),
+                    meters: Meters::default(),
                     me: job.me,
                     unreachable: Vec::new(),
                     refusals,
@@ -165,6 +174,17 @@ macro_rules! transports {
                 lines.into_iter().flatten().collect()
             }
 
+            /// In the order of [`NAMES`].
+            pub(crate) fn traffic(&self) -> [Traffic; NAMES.len()] {
+                [$(self.meters.$name),*]
+            }
+
+            /// The sum of the transports' counters that have this name.
+            pub(crate) fn counter(&self, name: &str) -> u64 {
+                let all = [$(self.$name.as_ref().map(Endpoint::counters)),*].into_iter().flatten();
+                all.flatten().filter(|(each, _)| *each == name).map(|(_, count)| count).sum()
+            }
+
             pub fn names(&self) -> Vec<&'static str> {
                 [$(self.$name.as_ref().map(|_| stringify!($name))),*].into_iter().flatten().collect()
             }
@@ -182,7 +202,9 @@ macro_rules! transports {
             #[inline(always)]
             fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
                 match (self.routes[to.index()], self) {
-                    $((Route::$variant, Self { $name: Some(endpoint), .. }) => endpoint.send(to, kind, len, fill),)*
+                    $((Route::$variant, Self { $name: Some(endpoint), meters, .. }) => {
+                        meters.$name.note(len, endpoint.send(to, kind, len, fill))
+                    })*
                     (Route::Own, Self { own, .. }) => own.send(to, kind, len, fill),
                     _ => Post::Retry,
                 }
@@ -192,7 +214,9 @@ macro_rules! transports {
                 // SAFETY: the caller's contract is passed on.
                 unsafe {
                     match (self.routes[to.index()], self) {
-                        $((Route::$variant, Self { $name: Some(endpoint), .. }) => endpoint.send_direct(to, transfer),)*
+                        $((Route::$variant, Self { $name: Some(endpoint), meters, .. }) => {
+                            meters.$name.note(transfer.len, endpoint.send_direct(to, transfer))
+                        })*
                         (Route::Own, Self { own, .. }) => own.send_direct(to, transfer),
                         _ => Post::Retry,
                     }
@@ -212,7 +236,7 @@ macro_rules! transports {
                     moved = true;
                 }
                 $(if let Some(endpoint) = &mut self.$name {
-                    moved |= endpoint.poll(sink);
+                    moved |= endpoint.poll(&mut Metered(sink, &mut self.meters.$name));
                 })*
                 moved
             }

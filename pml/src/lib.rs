@@ -106,6 +106,20 @@ impl Pml {
         self.push(net);
     }
 
+    pub fn posted_receives(&self) -> usize {
+        self.posted.count()
+    }
+
+    pub fn unexpected_messages(&self) -> usize {
+        self.unexpected.count()
+    }
+
+    /// How many sends wait for room in a transport.
+    pub fn queued_sends(&self) -> usize {
+        let backlogged = self.peers.listed.iter().filter_map(|&peer| self.peers.get(peer));
+        backlogged.map(|peer| peer.sends.len() + peer.streams.len()).sum()
+    }
+
     /// Why `peer` was lost, if it was.
     pub fn loss(&self, peer: Process) -> Option<&base::Error> {
         self.peers.get(peer)?.lost.as_ref()

@@ -1,13 +1,14 @@
-//! Every setting, declared once. The declarations feed the environment parser, `keel info` and
-//! the manual.
+//! Every setting, declared once. The declarations feed the environment parser, `keel info`,
+//! MPI_T and the manual.
 
+mod process;
 mod value;
 
 use std::time::Duration;
 
-pub use value::{Bytes, Selection, Value};
+pub use value::{Bytes, Selection, Typed, Value};
 
-use crate::{Result, error};
+use crate::{Error, Result, error};
 
 /// What is known about a setting without reading it.
 #[derive(Debug)]
@@ -19,6 +20,7 @@ pub struct Declaration {
     /// The values that it takes, in words.
     pub allowed: &'static str,
     help: &'static str,
+    typed: fn(&str) -> Option<Typed>,
 }
 
 /// The text that a setting was read from.
@@ -44,12 +46,11 @@ macro_rules! settings {
             default: $default,
             allowed: <$type as Value>::ALLOWED,
             help: concat!($($help),+),
+            typed: |text| Some(<$type as Value>::parse(text)?.typed(text)),
         },)*];
 
         impl Settings {
-            /// Reads the settings from the variables that `lookup` knows.
-            pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-                let sources: Vec<_> = DECLARATIONS.iter().map(|each| each.read(&lookup)).collect();
+            fn from_sources(sources: Vec<Source>) -> Result<Self> {
                 let mut next = sources.iter();
                 Ok(Self {
                     $($field: next.next().expect("a source for each setting").parse()?,)*
@@ -102,8 +103,11 @@ impl Declaration {
 
 impl Source {
     fn parse<T: Value>(&self) -> Result<T> {
-        T::parse(&self.text)
-            .ok_or_else(|| error!(Arg, "{self} is not allowed; give {}", T::ALLOWED))
+        T::parse(&self.text).ok_or_else(|| self.refusal())
+    }
+
+    fn refusal(&self) -> Error {
+        error!(Arg, "{self} is not allowed; give {}", self.declaration.allowed)
     }
 }
 
@@ -114,9 +118,18 @@ impl std::fmt::Display for Source {
     }
 }
 
+fn from_environment(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+}
+
 impl Settings {
+    /// Reads the settings from the variables that `lookup` knows.
+    pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        Self::from_sources(DECLARATIONS.iter().map(|each| each.read(&lookup)).collect())
+    }
+
     pub fn from_env() -> Result<Self> {
-        Self::from_lookup(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        Self::from_lookup(from_environment)
     }
 
     /// Where each setting came from, in the order of [`DECLARATIONS`].

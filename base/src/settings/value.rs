@@ -7,6 +7,32 @@ pub trait Value: Sized {
     const ALLOWED: &str;
 
     fn parse(text: &str) -> Option<Self>;
+
+    /// `text` is what it was parsed from.
+    fn typed(self, text: &str) -> Typed {
+        Typed::Text(text.to_owned())
+    }
+}
+
+/// A value as a tool reads and writes it. It displays as text that parses to the same.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Typed {
+    /// As in C, any but zero is true.
+    Flag(i32),
+    Seconds(f64),
+    Bytes(u64),
+    Text(String),
+}
+
+impl std::fmt::Display for Typed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Flag(flag) => u8::from(*flag != 0).fmt(f),
+            Self::Seconds(seconds) => seconds.fmt(f),
+            Self::Bytes(bytes) => bytes.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
 }
 
 impl Value for bool {
@@ -19,6 +45,10 @@ impl Value for bool {
             _ => None,
         }
     }
+
+    fn typed(self, _: &str) -> Typed {
+        Typed::Flag(self.into())
+    }
 }
 
 impl Value for Duration {
@@ -27,6 +57,10 @@ impl Value for Duration {
     fn parse(text: &str) -> Option<Self> {
         let seconds: f64 = text.parse().ok()?;
         (seconds > 0.0 && seconds <= 1e9).then(|| Duration::from_secs_f64(seconds))
+    }
+
+    fn typed(self, _: &str) -> Typed {
+        Typed::Seconds(self.as_secs_f64())
     }
 }
 
@@ -46,6 +80,10 @@ impl Value for Bytes {
             _ => return None,
         };
         text[..digits].parse::<usize>().ok()?.checked_mul(1 << shift).map(Self)
+    }
+
+    fn typed(self, _: &str) -> Typed {
+        Typed::Bytes(self.0 as u64)
     }
 }
 

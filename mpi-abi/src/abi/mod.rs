@@ -85,6 +85,8 @@ pub trait Abi {
     /// The error codes below this are the classes. Above it a code can carry a serial number,
     /// which leads `MPI_Error_string` to the message of that very error.
     const CLASS_LIMIT: c_int;
+    /// `MPI_T_PVAR_ALL_HANDLES`.
+    const ALL_PVAR_HANDLES: usize;
 
     fn null<F: Family>() -> usize;
 

@@ -54,6 +54,7 @@ impl Abi for Mpich {
 
     const STANDARD_VERSION: (c_int, c_int) = (-1, -1);
     const CLASS_LIMIT: c_int = 256;
+    const ALL_PVAR_HANDLES: usize = usize::MAX;
 
     #[inline(always)]
     fn null<F: Family>() -> usize {
@@ -148,6 +149,8 @@ static MPI_F_STATUSES_IGNORE: &c_int = &IGNORED[1][0];
 static MPI_F08_STATUS_IGNORE: &c_int = &IGNORED[2][0];
 #[unsafe(no_mangle)]
 static MPI_F08_STATUSES_IGNORE: &c_int = &IGNORED[3][0];
+#[unsafe(no_mangle)]
+static MPI_T_PVAR_ALL_HANDLES: usize = Mpich::ALL_PVAR_HANDLES;
 
 /// `MPI_COMM_DUP_FN` and its kin.
 #[unsafe(no_mangle)]

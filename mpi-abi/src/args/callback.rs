@@ -20,6 +20,9 @@ pub type DeleteFunction<K> =
 pub type QueryFunction = Option<extern "C-unwind" fn(usize, &mut CStatus) -> c_int>;
 pub type FreeFunction = Option<extern "C-unwind" fn(usize) -> c_int>;
 pub type CancelFunction = Option<extern "C-unwind" fn(usize, c_int) -> c_int>;
+pub type EventFunction = Option<extern "C-unwind" fn(usize, usize, c_int, usize)>;
+pub type EventFreeFunction = Option<extern "C-unwind" fn(usize, c_int, usize)>;
+pub type EventDroppedFunction = Option<extern "C-unwind" fn(i64, usize, c_int, c_int, usize)>;
 
 pub fn required<F>(function: Option<F>, name: &str) -> Result<F> {
     function.ok_or_else(|| super::null(name))

@@ -65,6 +65,14 @@ impl Address {
         // SAFETY: the program promises them. Where it promises only reading, bodies only read.
         Ok(action(unsafe { std::slice::from_raw_parts_mut(self.0.add(offset), len) }))
     }
+
+    pub fn store(self, value: &[u8]) -> Result<()> {
+        self.with_bytes(0, value.len(), |bytes| bytes.copy_from_slice(value))
+    }
+
+    pub fn load<const N: usize>(self) -> Result<[u8; N]> {
+        self.with_bytes(0, N, |bytes| std::array::from_fn(|at| bytes[at]))
+    }
 }
 
 /// Where a result goes. It is not null.
@@ -74,6 +82,13 @@ impl<T> Decode<*mut T> for Out<T> {
     #[inline(always)]
     unsafe fn decode(raw: *mut T, name: &'static str) -> Result<Self> {
         NonNull::new(raw).map(Self).ok_or_else(|| null(name))
+    }
+}
+
+/// A result that the program may decline.
+impl<T> Decode<*mut T> for Option<Out<T>> {
+    unsafe fn decode(raw: *mut T, _: &'static str) -> Result<Self> {
+        Ok(NonNull::new(raw).map(Out))
     }
 }
 

@@ -4,13 +4,23 @@ use std::ffi::{CStr, c_char, c_int};
 
 use base::Result;
 
-use super::{Decode, Out, null};
+use super::{Address, Decode, Out, null};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Text(*mut c_char);
 
+impl From<Address> for Text {
+    fn from(address: Address) -> Self {
+        Self(address.pointer().cast())
+    }
+}
+
 impl Text {
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
     /// The bytes up to the terminator.
     pub fn read<'a>(self, name: &str) -> Result<&'a CStr> {
         // SAFETY: the program's promise.

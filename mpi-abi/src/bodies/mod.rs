@@ -22,6 +22,9 @@ pub mod point_to_point;
 pub mod reductions;
 pub mod requests;
 pub mod statuses;
+pub mod tool_events;
+pub mod tool_variables;
+pub mod tools;
 pub mod topologies;
 pub mod windows;
 

@@ -41,7 +41,10 @@ fn export(function: &Function) -> String {
 fn checked_call(function: &Function, body: &str) -> String {
     let mut steps = String::new();
     if !function.has_flag("anytime") {
-        steps += "mpi_core::lifecycle::check_running()?; ";
+        steps += match function.has_flag("tool") {
+            true => "mpi_core::tools::check_initialized()?; ",
+            false => "mpi_core::lifecycle::check_running()?; ",
+        };
     }
     let mut arguments = Vec::new();
     for parameter @ Parameter { name, meaning, extent, .. } in &function.parameters {
@@ -86,11 +89,14 @@ fn checked_call(function: &Function, body: &str) -> String {
         }
         Some(each) => format!("r#{}.subject()", each.name),
     };
+    let failed = match function.has_flag("tool") {
+        true => "crate::codes::code_for_tool(&failure.0.0)".to_owned(),
+        false => format!("report(failure, {:?}, &[{quoted}], {subject})", function.name),
+    };
     format!(
         "unsafe {{ match attempt(#[inline(always)] || {{ {steps}Ok({body}({})?) }}) {{\n        \
          Ok(()) => 0,\n        \
-         Err(failure) => report(failure, {:?}, &[{quoted}], {subject}),\n    }} }}",
+         Err(failure) => {failed},\n    }} }}",
         arguments.join(", "),
-        function.name,
     )
 }

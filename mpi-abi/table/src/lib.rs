@@ -21,6 +21,7 @@
 //! - `forms`: it also yields `Iname` and `Name_init`, and the body gets a last argument, `Form`.
 //! - `small`: it has no large-count form.
 //! - `removed`: the standard has dropped it, and old binaries still import it.
+//! - `tool`: it needs `MPI_T_init_thread` in place of `MPI_Init`, and its errors reach no handler.
 //! - `variadic`: C may pass more arguments, which are ignored.
 
 mod constants;
@@ -64,6 +65,9 @@ chapters! {
     "windows",
     "one_sided",
     "languages",
+    "tools",
+    "tool_variables",
+    "tool_events",
 }
 
 /// Every function that the library exports, with its forms spelled out.

@@ -83,6 +83,19 @@ meanings! {
     status Plain "MPI_Status" "CStatus";
     f08_status Plain "MPI_F08_status" "CStatus";
 
+    // The tool interface.
+    enumeration Plain "MPI_T_enum" "usize";
+    cvar Plain "MPI_T_cvar_handle" "usize";
+    pvar Plain "MPI_T_pvar_handle" "usize";
+    pvar_session Plain "MPI_T_pvar_session" "usize";
+    registration Plain "MPI_T_event_registration" "usize";
+    event_instance Plain "MPI_T_event_instance" "usize";
+    safety Plain "MPI_T_cb_safety" "c_int";
+    source_order Plain "MPI_T_source_order" "c_int";
+    event_function Plain "MPI_T_event_cb_function *" "EventFunction";
+    event_free_function Plain "MPI_T_event_free_cb_function *" "EventFreeFunction";
+    event_dropped_function Plain "MPI_T_event_dropped_cb_function *" "EventDroppedFunction";
+
     // Callbacks.
     user_function Plain "MPI_User_function *" "UserFunction<c_int>" large "MPI_User_function_c *" "UserFunction<i64>";
     comm_errhandler_function Plain "MPI_Comm_errhandler_function *" "ErrhandlerFunction<mpi_core::Communicator>";

@@ -134,7 +134,9 @@ fn row(chapter: &'static str, text: &'static str) -> Option<Function> {
         match word {
             "->" => function.returns = Some(meaning::find(words.next()?)?),
             "=" => function.body = words.next()?.to_owned(),
-            "anytime" | "forms" | "small" | "removed" | "variadic" => function.flags.push(word),
+            "anytime" | "forms" | "small" | "removed" | "tool" | "variadic" => {
+                function.flags.push(word)
+            }
             _ => return None,
         }
     }

@@ -183,6 +183,20 @@ pub(super) fn try_borrow<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> 
     result
 }
 
+/// Shows the engine, if there is one, to a thread of the program that does not hold it.
+pub(crate) fn inspect<R>(look: impl FnOnce(Option<&Engine>) -> R) -> R {
+    if GATE.detour.load(Relaxed) & FORKED != 0 {
+        return look(None);
+    }
+    GATE.mutex.lock();
+    let present = GATE.detour.load(Acquire) & ABSENT == 0;
+    // SAFETY: the mutex keeps out all but a biased thread, and only the caller can be that.
+    let result = look(present.then(|| unsafe { (*GATE.engine.get()).assume_init_ref() }));
+    // SAFETY: it was locked above.
+    unsafe { GATE.mutex.unlock() };
+    result
+}
+
 /// If the kernel has begun to refuse, the bias ends.
 pub(super) fn force_fence() -> bool {
     let fenced = Barrier::Threads.heavy();
@@ -206,10 +220,13 @@ pub(crate) enum Sharing {
 }
 
 pub(crate) fn install(engine: Engine, sharing: Sharing) {
-    assert!(GATE.detour.load(Relaxed) == ABSENT);
+    assert!(GATE.detour.load(Relaxed) & ABSENT != 0);
     // SAFETY: nobody enters while `ABSENT` is set.
     unsafe { (*GATE.engine.get()).write(engine) };
-    GATE.detour.store(if sharing == Sharing::Mutex { UNBIASED } else { 0 }, Release);
+    if sharing == Sharing::Mutex {
+        share_between_threads();
+    }
+    GATE.detour.fetch_and(!ABSENT, Release);
 }
 
 /// Ends the bias. At most one of the program's threads is in MPI so far: the caller's.
@@ -218,7 +235,8 @@ pub(crate) fn share_between_threads() {
 }
 
 pub(crate) fn uninstall(mut guard: Guard) -> Engine {
-    GATE.detour.store(ABSENT, SeqCst);
+    crate::tools::measures::retire(&guard);
+    GATE.detour.fetch_or(ABSENT, SeqCst);
     // SAFETY: the guard shows that it exists, and `ABSENT` keeps everyone from it hereafter.
     let engine = unsafe { (*GATE.engine.get()).assume_init_read() };
     guard.open();

@@ -15,7 +15,9 @@ use base::fd::Waker;
 use btl::Transport;
 pub use cell::EngineCell;
 pub use gate::{Guard, lock};
-pub(crate) use gate::{Sharing, forbid_in_child, install, share_between_threads, uninstall};
+pub(crate) use gate::{
+    Sharing, forbid_in_child, inspect, install, share_between_threads, uninstall,
+};
 use pml::Pml;
 
 use crate::buffered::Copies;

@@ -66,7 +66,7 @@ mod tests {
                         "seed {seed}"
                     );
                 }
-                assert_eq!(queue.is_empty(), list.is_empty());
+                assert_eq!((queue.is_empty(), queue.count()), (list.is_empty(), list.len()));
             }
         }
     }

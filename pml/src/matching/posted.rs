@@ -90,6 +90,10 @@ impl PostedQueue {
         Some(oldest.request)
     }
 
+    pub fn count(&self) -> usize {
+        self.recent.len() + self.index.values().map(|bucket| 1 + bucket.rest.len()).sum::<usize>()
+    }
+
     /// Removes a receive that is known to be here.
     pub fn withdraw(&mut self, pattern: &Pattern, ticket: Ticket) {
         match self.recent.binary_search_by_key(&ticket, |(_, entry)| entry.ticket) {

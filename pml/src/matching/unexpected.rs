@@ -80,6 +80,10 @@ impl<T> UnexpectedQueue<T> {
         Some(self.unlink(key).1)
     }
 
+    pub fn count(&self) -> usize {
+        self.recent.len() + self.nodes.iter().count()
+    }
+
     /// Every message, in no particular order.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Envelope, &mut T)> {
         let indexed = self.nodes.values_mut().map(|node| (&node.envelope, &mut node.message));

@@ -48,7 +48,8 @@ fn install() -> Result<PathBuf> {
 
 /// All of a folder, since some programs spawn others.
 fn build(folder: &Path) -> Result<()> {
-    let _lock = provision::lock_peer(&format!("mpich-tests{}", folder.display()).replace('/', "-"))?;
+    let _lock =
+        provision::lock_peer(&format!("mpich-tests{}", folder.display()).replace('/', "-"))?;
     capture(Command::new("make").arg("-j2").current_dir(folder)).map(drop)
 }
 

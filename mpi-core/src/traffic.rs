@@ -1,0 +1,49 @@
+//! How many bytes a transport has carried, Keel's headers included. It costs one addition a frame.
+
+use base::{Error, Process};
+use btl::{Flow, Post, Sink};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub sent: u64,
+    pub received: u64,
+}
+
+impl Traffic {
+    #[inline(always)]
+    pub fn note(&mut self, len: usize, post: Post) -> Post {
+        if post == Post::Done {
+            self.sent += len as u64;
+        }
+        post
+    }
+}
+
+/// A sink that counts what passes through it.
+pub(crate) struct Metered<'a, S>(pub &'a mut S, pub &'a mut Traffic);
+
+// SAFETY: landings are those of the inner sink.
+unsafe impl<S: Sink> Sink for Metered<'_, S> {
+    #[inline(always)]
+    fn frame(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Flow {
+        self.1.received += bytes.len() as u64;
+        self.0.frame(from, kind, bytes)
+    }
+
+    fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8> {
+        self.1.received += len as u64;
+        self.0.landing(from, target, len)
+    }
+
+    fn landed(&mut self, from: Process, target: u32) {
+        self.0.landed(from, target);
+    }
+
+    fn sent(&mut self, to: Process, source: u32) {
+        self.0.sent(to, source);
+    }
+
+    fn lost(&mut self, peer: Process, cause: Error) {
+        self.0.lost(peer, cause);
+    }
+}
