@@ -9,6 +9,14 @@ int main(int argc, char **argv) {
     char path[4096];
     CHECK_EQ(argc, 2);
     start();
+    int provided, index, count;
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle strays;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    MPI_T_pvar_session_create(&session);
+    CHECK_EQ(MPI_T_pvar_get_index("strays_dropped", MPI_T_PVAR_CLASS_COUNTER, &index), MPI_SUCCESS);
+    MPI_T_pvar_handle_alloc(session, index, NULL, &strays, &count);
+    MPI_T_pvar_start(session, strays);
     snprintf(path, sizeof path, "%s/%ld", argv[1], (long)getpid());
     create_file(path);
     /* Once per rank around the ring: a barrier would make more connections. */
@@ -25,6 +33,11 @@ int main(int argc, char **argv) {
         visited = access(path, F_OK) == 0;
         MPI_Bcast(&visited, 1, MPI_INT, 0, WORLD);
     }
+
+    /* The strangers have seen five connections closed, of which the last may not yet be counted. */
+    unsigned long long dropped = 0;
+    MPI_T_pvar_read(session, strays, &dropped);
+    CHECK(dropped >= 4);
 
     int *values = blank(size * sizeof *values);
     for (int peer = 0; peer < size; peer++)

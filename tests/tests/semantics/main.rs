@@ -68,3 +68,12 @@ programs! {
     interval_timer: "interval_timer", passes;
     children: "children", passes;
 }
+
+#[test]
+fn a_tool_sets_and_measures() {
+    for transport in Transport::ALL {
+        let folder = tempfile::tempdir().unwrap();
+        let job = Job::new(compile("tools")).ranks(2).env("KEEL_BUFFER", "3M");
+        passes(job.arg(transport.name()).arg(folder.path().join("flag")));
+    }
+}

@@ -1,15 +1,17 @@
 //! The suites that take minutes or gigabytes. They run one case at a time, and end in a table.
 
+mod exports;
 mod long;
 mod mpi4py;
 mod mpich;
 mod testlist;
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::{dist, provision, table};
+use crate::{dist, provision, table, target};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -18,13 +20,20 @@ pub struct Options {
     /// The transport for MPICH's tests
     #[arg(long, default_value = "sm")]
     btl: String,
+    /// Shortens the time that a line of MPICH's tests may take
+    #[arg(long, default_value_t = u64::MAX, hide_default_value = true)]
+    most_seconds: u64,
 }
 
 impl Options {
     /// The part that is quick enough for every change.
     pub fn slice() -> Self {
         let filters = ["mpich/attr/", "mpich/group/", "mpich/topo/", "mpi4py/quick"];
-        Self { filters: filters.map(String::from).to_vec(), btl: "sm".into() }
+        Self {
+            filters: filters.map(String::from).to_vec(),
+            btl: "sm".into(),
+            most_seconds: u64::MAX,
+        }
     }
 
     fn wants(&self, case: &str) -> bool {
@@ -50,6 +59,7 @@ impl Report {
         let start = Instant::now();
         let result = case().unwrap_or_else(|error| {
             eprintln!("{error:#}");
+            let _ = keep(name, &error);
             self.failures += 1;
             format!("FAILED: {}", error.to_string().lines().next().unwrap_or_default())
         });
@@ -58,10 +68,21 @@ impl Report {
     }
 }
 
+/// Writes a failure to a file that is named after its case.
+fn keep(case: &str, error: &anyhow::Error) -> Result<PathBuf> {
+    let folder = target().join("conformance");
+    std::fs::create_dir_all(&folder)?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-=".contains(c);
+    let log = folder.join(case.replace(|c| !is_plain(c), "_") + ".log");
+    std::fs::write(&log, format!("{error:#}\n"))?;
+    Ok(log)
+}
+
 pub fn run(options: &Options) -> Result<()> {
     provision::debian_packages()?;
     let dist = dist::build_or_find()?;
     let mut report = Report::default();
+    exports::run(options, &dist, &mut report);
     long::run(options, &mut report)?;
     mpi4py::run(options, &dist, &mut report)?;
     mpich::run(options, &dist, &mut report)?;

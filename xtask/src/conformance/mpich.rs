@@ -1,16 +1,15 @@
 //! MPICH's `test/mpi`, from Debian's source package.
 //!
 //! The programs are compiled against Debian's MPICH, so they run on Keel as any other binary does.
-//! A line passes as it does for the suite's own driver: the job says "No Errors" and nothing else.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
 use super::testlist::{self, Line};
-use super::{Options, Report};
+use super::{Options, Report, keep};
 use crate::dist::Dist;
 use crate::supervise::Supervised;
 use crate::{capture, clear_mpi_environment, provision, sandbox};
@@ -20,6 +19,8 @@ const EXCEPTIONS: &str = include_str!("../../mpich-exceptions.txt");
 
 /// That of the suite's own driver.
 const DEFAULT_SECONDS: u64 = 180;
+/// For `mpiexec` to end a job whose time is up.
+const SLACK: Duration = Duration::from_secs(5);
 
 fn install() -> Result<PathBuf> {
     let top = provision::by_script(
@@ -47,45 +48,22 @@ fn install() -> Result<PathBuf> {
 }
 
 /// All of a folder, since some programs spawn others.
-fn build(folder: &Path) -> Result<()> {
-    let _lock =
-        provision::lock_peer(&format!("mpich-tests{}", folder.display()).replace('/', "-"))?;
-    capture(Command::new("make").arg("-j2").current_dir(folder)).map(drop)
+fn build(top: &Path, folder: &str) -> Result<()> {
+    let _lock = provision::lock_peer(&format!("mpich-tests-{}", folder.replace('/', "-")))?;
+    let jobs = format!("-j{}", std::thread::available_parallelism()?);
+    capture(Command::new("make").arg(jobs).current_dir(top.join(folder))).map(drop)
 }
 
 pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
     if !options.may_want("mpich/") {
         return Ok(());
     }
-    let top = install()?;
-    let mut lines = testlist::read(&top, "")?;
+    let suite = Suite { top: install()?, dist, options };
+    let mut lines = testlist::read(&suite.top, "")?;
     lines.retain(|line| options.wants(&format!("mpich/{}", line.name())));
     let mut total = Tally::default();
     for folder in lines.chunk_by(|a, b| a.folder == b.folder) {
-        report.row(&format!("mpich/{}", folder[0].folder), || {
-            let here = top.join(&folder[0].folder);
-            build(&here)?;
-            let mut tally = Tally::default();
-            for line in folder {
-                let outcome = attempt(line, &here, dist, &options.btl);
-                if let Err(error) = &outcome {
-                    eprintln!(
-                        "mpich/{}: {}",
-                        line.name(),
-                        error.to_string().chars().take(1500).collect::<String>()
-                    );
-                }
-                [&mut tally, &mut total]
-                    .into_iter()
-                    .for_each(|each| each.add(line, outcome.is_ok()));
-            }
-            ensure!(
-                tally.unexplained.is_empty(),
-                "{tally}; not listed: {}",
-                tally.unexplained.join(", ")
-            );
-            Ok(tally.to_string())
-        });
+        report.row(&format!("mpich/{}", folder[0].folder), || suite.run(folder, &mut total));
     }
     if options.wants("mpich/") {
         report.row("mpich, in all", || {
@@ -96,23 +74,65 @@ pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result
     Ok(())
 }
 
-fn attempt(line: &Line, folder: &Path, dist: &Dist, transport: &str) -> Result<()> {
-    let mut job = Command::new(dist.bin("mpiexec"));
-    clear_mpi_environment(&mut job);
-    job.current_dir(folder).env("KEEL_BTL", transport).envs(line.variables.iter().cloned());
-    job.args(["-n", &line.ranks.to_string(), &format!("./{}", line.program)]).args(&line.arguments);
-    let allowed = Duration::from_secs(line.seconds.unwrap_or(DEFAULT_SECONDS));
-    let outcome = Supervised::spawn(job, allowed)?.finish()?;
-    let said: Vec<_> =
-        outcome.stdout.lines().chain(outcome.stderr.lines()).map(str::trim).collect();
-    let passed = match line.must_fail {
-        true => outcome.code != 0 && !said.contains(&"No Errors"),
-        false => {
-            outcome.code == 0 && !said.is_empty() && said.iter().all(|line| *line == "No Errors")
+struct Suite<'a> {
+    top: PathBuf,
+    dist: &'a Dist,
+    options: &'a Options,
+}
+
+impl Suite<'_> {
+    /// The lines of one folder.
+    fn run(&self, lines: &[Line], total: &mut Tally) -> Result<String> {
+        build(&self.top, &lines[0].folder)?;
+        self.check_library(&lines[0])?;
+        let mut tally = Tally::default();
+        for (line, number) in lines.iter().zip(1..) {
+            let (name, start) = (line.name(), Instant::now());
+            let outcome = self.attempt(line);
+            let verdict = match &outcome {
+                Ok(()) => "ok".to_owned(),
+                Err(error) => {
+                    let log = keep(&format!("mpich/{name}.{}", self.options.btl), error)?;
+                    let word = if line.xfail { "xfail" } else { "FAILED" };
+                    format!("{word}, see {}", log.display())
+                }
+            };
+            let seconds = start.elapsed().as_secs_f64();
+            eprintln!("{number:4}/{} {seconds:6.1} s  {name}: {verdict}", lines.len());
+            tally.add(line, outcome.is_ok());
+            total.add(line, outcome.is_ok());
         }
-    };
-    ensure!(passed, "{outcome}");
-    Ok(())
+        let unexplained = tally.unexplained.join(", ");
+        ensure!(unexplained.is_empty(), "{tally}; not listed: {unexplained}");
+        Ok(tally.to_string())
+    }
+
+    fn mpiexec(&self, line: &Line) -> Command {
+        let mut job = Command::new(self.dist.bin("mpiexec"));
+        clear_mpi_environment(&mut job);
+        job.current_dir(self.top.join(&line.folder)).stdin(Stdio::null());
+        job
+    }
+
+    /// MPICH's own library would run under Keel's `mpiexec` too, and pass.
+    fn check_library(&self, line: &Line) -> Result<()> {
+        let found = capture(self.mpiexec(line).args(["ldd", &format!("./{}", line.program)]))?;
+        let keel = format!("libmpich.so.12 => {}/", self.dist.lib().canonicalize()?.display());
+        ensure!(found.contains(&keel), "{} would not run on Keel:\n{found}", line.program);
+        Ok(())
+    }
+
+    fn attempt(&self, line: &Line) -> Result<()> {
+        let seconds = line.seconds.unwrap_or(DEFAULT_SECONDS).min(self.options.most_seconds);
+        let mut job = self.mpiexec(line);
+        job.env("KEEL_BTL", &self.options.btl).env("MPIEXEC_TIMEOUT", seconds.to_string());
+        job.envs(line.variables.iter().cloned()).args(["-n", &line.ranks.to_string()]);
+        job.arg(format!("./{}", line.program)).args(&line.arguments);
+        let outcome = Supervised::spawn(job, Duration::from_secs(seconds) + SLACK)?.finish()?;
+        let output = format!("{}{}", outcome.stdout, outcome.stderr);
+        ensure!(line.expected.is_met(outcome.code, &output), "{outcome}");
+        Ok(())
+    }
 }
 
 /// Lines that MPICH marks `xfail` are counted apart.

@@ -9,6 +9,32 @@ use anyhow::{Context, Result};
 /// Other languages, and what tests MPICH's own extensions or only measures.
 const LEFT_OUT: [&str; 8] = ["f77", "f90", "f08", "cxx", "impls", "ckpoint", "ft", "perf"];
 
+/// How a job must end, by the line's `resultTest`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Expected {
+    /// With status zero, having said "No Errors" once and nothing else.
+    #[default]
+    Success,
+    /// With another status, whatever it said.
+    Failure,
+    /// With another status, having said "No Errors" and nothing else.
+    CleanFailure,
+}
+
+impl Expected {
+    /// The verdict of the suite's own driver, `runtests`, on a job's status and all of its output.
+    pub fn is_met(self, code: i32, output: &str) -> bool {
+        let said = output.lines().map(str::trim).filter(|line| *line != "Test Passed");
+        let (good, bad): (Vec<_>, _) =
+            said.partition(|line| matches!(*line, "No Errors" | "No errors"));
+        match self {
+            Self::Success => code == 0 && good.len() == 1 && bad.is_empty(),
+            Self::Failure => code != 0,
+            Self::CleanFailure => code != 0 && !good.is_empty() && bad.is_empty(),
+        }
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Line {
     pub folder: String,
@@ -17,8 +43,7 @@ pub struct Line {
     pub arguments: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub seconds: Option<u64>,
-    /// The job is meant to end with a status other than zero.
-    pub must_fail: bool,
+    pub expected: Expected,
     /// MPICH itself does not pass it.
     pub xfail: bool,
 }
@@ -49,7 +74,10 @@ impl Line {
                     line.variables.extend(value.split_once('=').map(|(k, v)| (k.into(), v.into())))
                 }
                 "timeLimit" => line.seconds = value.parse().ok(),
-                "resultTest" => line.must_fail = matches!(value, "TestStatus" | "TestErrFatal"),
+                "resultTest" if value == "TestStatusNoErrors" => {
+                    line.expected = Expected::CleanFailure;
+                }
+                "resultTest" => line.expected = Expected::Failure,
                 "xfail" => line.xfail = true,
                 _ => {}
             }
@@ -84,6 +112,20 @@ pub fn read(top: &Path, folder: &str) -> Result<Vec<Line>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn success_is_one_no_errors_alone_and_status_zero() {
+        assert!(Expected::Success.is_met(0, " No Errors\n"));
+        for (code, output) in [
+            (1, " No Errors\n"),
+            (0, ""),
+            (0, " No Errors\n No Errors\n"),
+            (0, " No Errors\nwarning\n"),
+        ] {
+            assert!(!Expected::Success.is_met(code, output), "{code} {output}");
+        }
+        assert!(Expected::Failure.is_met(1, "why") && !Expected::Failure.is_met(0, "why"));
+    }
 
     #[test]
     fn a_line_gives_its_settings_and_one_beyond_the_standard_is_left_out() {
