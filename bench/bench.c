@@ -1,17 +1,24 @@
 /* `bench single|multiple [KIND:BYTES]...`: times MPI operations, the same way on any MPI.
  *
- * Rank 0 prints each case with its median time in microseconds, and at the end its peak memory.
+ * Rank 0 prints several samples of each case in microseconds, and at the end its peak memory. In a
+ * job of two ranks a sample also has the nanoseconds that a cache line took between their cores,
+ * just before and just after: a hypervisor may move the cores nearer or further at any time.
  *
  * What is sent has always just been written or received, as in a real program; a buffer that is
  * never touched flatters single-copy schemes. The two ends of every message carry a stamp that is
  * checked on arrival, and whole buffers are checked after each batch, outside the timing. */
 
 #define _POSIX_C_SOURCE 200809L
+#include <fcntl.h>
 #include <mpi.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 
@@ -46,6 +53,47 @@ static double now(void) {
 static double start(void) {
     MPI_Barrier(WORLD);
     return now();
+}
+
+/* Two cache lines that the two ranks share, or NULL. */
+static struct {
+    _Alignas(128) atomic_long turn;
+} *lines;
+
+static void share_lines(void) {
+    char name[32];
+    snprintf(name, sizeof name, "/bench-%ld", (long)getpid());
+    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, WORLD);
+    int file = shm_open(name, O_RDWR | O_CREAT, 0600);
+    require(file >= 0 && ftruncate(file, 2 * sizeof *lines) == 0, "cannot make shared memory");
+    lines = mmap(NULL, 2 * sizeof *lines, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(lines != MAP_FAILED, "cannot map shared memory");
+    close(file);
+    MPI_Barrier(WORLD);
+    if (rank == 0) shm_unlink(name);
+}
+
+/* The nanoseconds that a store takes to be seen by the other rank, with no MPI in between. */
+static double distance(void) {
+    enum { TRIES = 3, TURNS = 200, PATIENCE = 1 << 16 };
+    static long turn;
+    if (lines == NULL) return 0;
+    MPI_Barrier(WORLD);
+    double least = 1;
+    for (int i = 0; i < TRIES; i++) {
+        double began = now();
+        for (long last = turn + TURNS; turn < last;) {
+            if (++turn % 2 == rank) {
+                atomic_store_explicit(&lines[rank].turn, turn, memory_order_release);
+                continue;
+            }
+            for (long spins = 0; lines[1 - rank].turn < turn; spins++)
+                if (spins > PATIENCE) sched_yield();
+        }
+        double seconds = (now() - began) / TURNS;
+        if (seconds < least) least = seconds;
+    }
+    return least * 1e9;
 }
 
 static void fill(double *message, int count, int stride, double base) {
@@ -155,7 +203,7 @@ static double barrier(Data data, long turns) {
 
 /* Each sum is the next input. It grows by the number of ranks, which is exact for a power of two,
  * and starts afresh before it can overflow. */
-static double allreduce(Data data, long turns) {
+static double sums(Data data, long turns, int is_blocking) {
     require((size & (size - 1)) == 0, "the number of ranks must be a power of two");
     double scale = 1, ranks_sum = size * (size - 1) / 2;
     fill(data.a, data.count, 1, seed);
@@ -166,7 +214,13 @@ static double allreduce(Data data, long turns) {
             scale = 1;
         }
         stamp(data.a, data.count - 1, turn + rank);
-        MPI_Allreduce(data.a, data.b, data.count, MPI_DOUBLE, MPI_SUM, WORLD);
+        if (is_blocking) {
+            MPI_Allreduce(data.a, data.b, data.count, MPI_DOUBLE, MPI_SUM, WORLD);
+        } else {
+            MPI_Request request;
+            MPI_Iallreduce(data.a, data.b, data.count, MPI_DOUBLE, MPI_SUM, WORLD, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
         check_stamp(data.b, data.count - 1, (double)turn * size + ranks_sum);
         data = (Data){data.count, data.b, data.a};
         scale *= size;
@@ -175,6 +229,10 @@ static double allreduce(Data data, long turns) {
     check_body(data.a, data.count, 1, seed, scale);
     return seconds;
 }
+
+static double allreduce(Data data, long turns) { return sums(data, turns, 1); }
+
+static double iallreduce(Data data, long turns) { return sums(data, turns, 0); }
 
 static double bcast(Data data, long turns) {
     fill(data.a, data.count, 1, rank == 0 ? seed : -seed);
@@ -223,6 +281,27 @@ static double duplicate(Data data, long turns) {
     return now() - began;
 }
 
+/* Rank 0 counts in rank 1's window. */
+static double fetch(Data data, long turns) {
+    (void)data;
+    long *counter, one = 1, before;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof one, sizeof one, MPI_INFO_NULL, WORLD, &counter, &window);
+    *counter = 0;
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, window);
+    double began = start();
+    for (long turn = 0; rank == 0 && turn < turns; turn++) {
+        MPI_Fetch_and_op(&one, &before, MPI_LONG, 1, 0, MPI_SUM, window);
+        MPI_Win_flush(1, window);
+        require(before == turn, "wrong count");
+    }
+    double seconds = now() - began;
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+    return seconds;
+}
+
 typedef struct {
     const char *name;
     double (*run)(Data, long turns);
@@ -240,37 +319,38 @@ static const Kind KINDS[] = {
     {"tags", tags, TAGS, TAGS, 1},
     {"barrier", barrier, 1, 1, 0},
     {"allreduce", allreduce, 1, 1, 0},
+    {"iallreduce", iallreduce, 1, 1, 0},
     {"bcast", bcast, 1, 1, 0},
     {"alltoall", alltoall, 0, 1, 0},
     {"dup", duplicate, 1, 1, 0},
+    {"fetch", fetch, 1, 1, 1},
 };
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
+typedef struct {
+    double seconds, distance_before, distance_after;
+} Sample;
 
-/* The median seconds of an operation. All ranks decide alike, by the times of the slowest. */
-static double measure(const Kind *kind, Data data) {
-    double samples[SAMPLES], case_began = now();
+/* Returns how many samples it took. All ranks decide alike, by the times of the slowest. */
+static int measure(const Kind *kind, Data data, Sample samples[SAMPLES]) {
+    double case_began = now();
     int taken = 0, is_warm = 0;
     for (long turns = 2; taken < SAMPLES; is_warm = 1) {
         seed += 1e7;
-        double slowest[2];
+        double slowest[2], before = distance();
         slowest[0] = kind->run(data, turns);
         slowest[1] = now() - case_began;
+        double after = distance();
         MPI_Allreduce(MPI_IN_PLACE, slowest, 2, MPI_DOUBLE, MPI_MAX, WORLD);
         if (slowest[0] < BATCH_SECONDS) {
             /* Any batch of this size that took longer was disturbed. */
             turns *= slowest[0] < BATCH_SECONDS / 8 ? 8 : 2;
             taken = 0;
         } else if (is_warm) {
-            samples[taken++] = slowest[0] / turns / kind->operations;
+            samples[taken++] = (Sample){slowest[0] / turns / kind->operations, before, after};
             if (slowest[1] > CASE_SECONDS) break;
         }
     }
-    qsort(samples, taken, sizeof *samples, ascending);
-    return samples[taken / 2];
+    return taken;
 }
 
 static double *allocate(size_t doubles) {
@@ -295,8 +375,11 @@ static void run_case(const char *text) {
     int count = bytes < 8 ? 1 : bytes / 8;
     size_t doubles = (size_t)count * (kind->messages ? kind->messages : size);
     Data data = {count, allocate(doubles), allocate(doubles)};
-    double seconds = measure(kind, data);
-    if (rank == 0) printf("result %s %g\n", text, seconds * 1e6);
+    Sample samples[SAMPLES];
+    int taken = measure(kind, data, samples);
+    for (const Sample *each = samples; rank == 0 && each < samples + taken; each++)
+        printf("result %s %g %g %g\n", text, each->seconds * 1e6, each->distance_before,
+               each->distance_after);
     fflush(stdout);
     free(data.a);
     free(data.b);
@@ -322,6 +405,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(WORLD, &size);
     require(provided >= wanted, "MPI_THREAD_MULTIPLE is not provided");
     MPI_Barrier(WORLD);
+    if (size == 2 && argc > 2) share_lines();
     for (int i = 2; i < argc; i++) run_case(argv[i]);
     MPI_Finalize();
     if (rank == 0) print_peak_memory();

@@ -47,9 +47,11 @@ const SM: &[Case] = &[
     BARRIER,
     ALLREDUCE_8,
     ALLREDUCE_4M,
+    ("iallreduce:8", "iallreduce of 8 B and its wait"),
     BCAST,
     ALLTOALL,
     ("dup:0", "MPI_Comm_dup and free"),
+    ("fetch:8", "MPI_Fetch_and_op and flush"),
 ];
 const TCP: &[Case] =
     &[LATENCY, PINGPONG_32K, PINGPONG_1M, RATE, BANDWIDTH, ALLREDUCE_8, ALLREDUCE_4M];

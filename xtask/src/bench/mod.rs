@@ -17,7 +17,7 @@ use crate::supervise::Supervised;
 use crate::{capture, clear_mpi_environment, sandbox};
 use cases::{Case, GROUPS, Group, JOB, MEMORY};
 use mpis::{Contender, Mpi};
-use report::{Report, Sample};
+use report::{Outcome, Report, Sample};
 
 /// What a job may take: to start, and for each case.
 const START_ALLOWED: Duration = Duration::from_secs(40);
@@ -56,8 +56,8 @@ pub fn run(options: &Options) -> Result<()> {
         for (group, cases) in &groups {
             eprintln!("Round {round} of {}: {}", options.rounds, group.name);
             for contender in &contenders {
-                for (&(key, _), sample) in cases.iter().zip(measure(contender, group, cases)?) {
-                    report.add(group.name, key, contender.mpi, sample);
+                for (&(key, _), outcome) in cases.iter().zip(measure(contender, group, cases)?) {
+                    report.add(group.name, key, contender.mpi, outcome);
                 }
             }
         }
@@ -65,7 +65,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     println!(
         "\nMedians of {} rounds, in microseconds unless marked. The ratio is the best other MPI's\n\
-         figure over Keel's, so above 1 Keel is ahead.\n\n{}",
+         figure over Keel's, so above 1 Keel is ahead.\n{}",
         options.rounds,
         report.render(&groups, &mpis)
     );
@@ -83,7 +83,7 @@ fn catalogue() -> String {
 
 /// One job. What it measured before it failed or hung still counts for another MPI, but not for
 /// Keel, which has to end in good order too.
-fn measure(contender: &Contender, group: &Group, cases: &[Case]) -> Result<Vec<Sample>> {
+fn measure(contender: &Contender, group: &Group, cases: &[Case]) -> Result<Vec<Outcome>> {
     let mut command = sandbox::command();
     clear_mpi_environment(&mut command);
     command.args(["bash", "-c", STOPWATCH, "stopwatch"]).stdin(Stdio::null());
@@ -97,10 +97,12 @@ fn measure(contender: &Contender, group: &Group, cases: &[Case]) -> Result<Vec<S
         eprintln!("{} did not complete {}: {outcome}", contender.mpi.title(), group.name);
     }
     let counts = outcome.code == 0 || contender.mpi != Mpi::Keel;
-    let sample = |&(key, _): &Case| {
+    let samples = |&(key, _): &Case| {
         let label = format!("result {key} ");
-        let value = outcome.stdout.lines().find_map(|line| line.strip_prefix(&label)?.parse().ok());
-        value.filter(|_| counts).ok_or(if in_time { "failed" } else { "timed out" })
+        let lines = outcome.stdout.lines().filter_map(|line| line.strip_prefix(&label));
+        let samples: Vec<_> = lines.filter_map(Sample::parse).collect();
+        let why_none = if in_time { "failed" } else { "timed out" };
+        if counts && !samples.is_empty() { Ok(samples) } else { Err(why_none) }
     };
-    Ok(cases.iter().map(sample).collect())
+    Ok(cases.iter().map(samples).collect())
 }

@@ -1,63 +1,142 @@
-//! From samples to the table of medians and ratios.
+//! From samples to tables of medians and ratios.
+//!
+//! A virtual machine's cores may share a cache in one second and not in the next, which changes
+//! every figure severalfold. So samples are sorted by the distance between the cores at the time,
+//! and each distance that was common gets its own table.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::cases::{Case, Group};
 use super::mpis::Mpi;
 
-/// A figure, or in a word why there is none.
-pub type Sample = Result<f64, &'static str>;
+/// Cores count as further apart once a cache line takes this many times as long as at best.
+const FURTHER: f64 = 2.5;
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    value: f64,
+    /// A cache line's nanoseconds between the cores, before and after, if that was measured.
+    distances: Option<[f64; 2]>,
+}
+
+impl Sample {
+    /// A value, and perhaps two distances.
+    pub fn parse(text: &str) -> Option<Self> {
+        let numbers: Vec<f64> =
+            text.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?;
+        let distances = numbers[1..].try_into().ok().filter(|pair| *pair != [0.0; 2]);
+        Some(Self { value: numbers[0], distances })
+    }
+}
+
+/// What one job gave for one case, or in a word why it gave nothing.
+pub type Outcome = Result<Vec<Sample>, &'static str>;
+
+/// The distances of one table. `None` is for the samples that have none.
+type Placement = Option<Range<f64>>;
+
+fn belongs(sample: &Sample, placement: &Placement) -> bool {
+    match (sample.distances, placement) {
+        (Some(distances), Some(range)) => distances.iter().all(|each| range.contains(each)),
+        (distances, range) => distances.is_none() && range.is_none(),
+    }
+}
 
 #[derive(Default)]
-pub struct Report(HashMap<(&'static str, &'static str, Mpi), Vec<Sample>>);
+pub struct Report(HashMap<(&'static str, &'static str, Mpi), Vec<Outcome>>);
 
 impl Report {
-    pub fn add(&mut self, group: &'static str, key: &'static str, mpi: Mpi, sample: Sample) {
-        self.0.entry((group, key, mpi)).or_default().push(sample);
+    pub fn add(&mut self, group: &'static str, key: &'static str, mpi: Mpi, outcome: Outcome) {
+        self.0.entry((group, key, mpi)).or_default().push(outcome);
     }
 
     pub fn has_failures(&self, of: Mpi) -> bool {
-        self.0.iter().any(|(&(_, _, mpi), samples)| mpi == of && samples.iter().any(Result::is_err))
+        self.0.iter().any(|(&(_, _, mpi), rounds)| mpi == of && rounds.iter().any(Result::is_err))
     }
 
     pub fn render(&self, groups: &[(&Group, Vec<Case>)], mpis: &[Mpi]) -> String {
+        let samples = self.0.values().flatten().flatten().flatten();
+        let distances: Vec<_> = samples.filter_map(|sample| sample.distances).flatten().collect();
+        let border = distances.iter().copied().fold(f64::INFINITY, f64::min) * FURTHER;
+        let mut text = String::new();
+        for range in [0.0..border, border..f64::INFINITY] {
+            let within: Vec<_> = distances.iter().copied().filter(|d| range.contains(d)).collect();
+            let percent = within.len() * 100 / distances.len().max(1);
+            if let Some(typical) = median(within).filter(|_| percent >= 5) {
+                let table = self.table(groups, mpis, &Some(range));
+                text += &format!(
+                    "\nWhile a cache line took {typical:.0} ns between the cores \
+                     ({percent}% of the time):\n\n{table}"
+                );
+            }
+        }
+        text + "\n" + &self.table(groups, mpis, &None)
+    }
+
+    fn table(&self, groups: &[(&Group, Vec<Case>)], mpis: &[Mpi], placement: &Placement) -> String {
         let titles = mpis.iter().map(|mpi| mpi.title());
         let heading = ["Group", "Case"].into_iter().chain(titles).chain(["Ratio"]);
         let mut rows = vec![heading.map(String::from).collect()];
         for (group, cases) in groups {
             for &(key, title) in cases {
-                let samples = |&mpi| &self.0[&(group.name, key, mpi)][..];
-                let medians = |of_keel| {
-                    let chosen = mpis.iter().filter(move |&&mpi| (mpi == Mpi::Keel) == of_keel);
-                    chosen.filter_map(|mpi| median(samples(mpi))).min_by(f64::total_cmp)
-                };
-                let ratio = medians(false).zip(medians(true)).map(|(best, keel)| best / keel);
-                let mut row = vec![group.name.to_owned(), title.to_owned()];
-                row.extend(mpis.iter().map(|mpi| cell(samples(mpi))));
-                row.push(ratio.map_or_else(|| "-".to_owned(), |ratio| format!("{ratio:.2}")));
-                rows.push(row);
+                let cell = |&mpi| Cell::new(mpi, &self.0[&(group.name, key, mpi)], placement);
+                let cells: Vec<_> = mpis.iter().map(cell).collect();
+                if cells.iter().any(|cell| cell.median.is_some()) {
+                    let mut row = vec![group.name.to_owned(), title.to_owned()];
+                    row.extend(cells.iter().map(Cell::text));
+                    row.push(ratio(&cells).map_or("-".to_owned(), |ratio| format!("{ratio:.2}")));
+                    rows.push(row);
+                }
             }
         }
-        crate::table::render(&rows)
+        if rows.len() > 1 { crate::table::render(&rows) } else { String::new() }
     }
 }
 
-fn median(samples: &[Sample]) -> Option<f64> {
-    let mut values: Vec<_> = samples.iter().copied().flatten().collect();
+struct Cell {
+    mpi: Mpi,
+    median: Option<f64>,
+    /// Why some rounds gave nothing.
+    failures: Vec<&'static str>,
+    always_failed: bool,
+}
+
+impl Cell {
+    fn new(mpi: Mpi, rounds: &[Outcome], placement: &Placement) -> Self {
+        let samples = rounds.iter().flatten().flatten().filter(|each| belongs(each, placement));
+        let failures: Vec<_> =
+            rounds.iter().filter_map(|round| round.as_ref().err()).copied().collect();
+        let median = median(samples.map(|sample| sample.value).collect());
+        Self { mpi, median, always_failed: failures.len() == rounds.len(), failures }
+    }
+
+    /// The median to three figures, and any rounds that gave none.
+    fn text(&self) -> String {
+        let figure = self.median.map_or("-".to_owned(), |value| {
+            let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
+            format!("{value:.decimals$}")
+        });
+        match self.failures.first() {
+            Some(why) if self.always_failed => (*why).to_owned(),
+            Some(why) => format!("{figure} ({} {why})", self.failures.len()),
+            None => figure,
+        }
+    }
+}
+
+/// There is none if an MPI that works has no sample here, since it might have been the best.
+fn ratio(cells: &[Cell]) -> Option<f64> {
+    let keel = cells.iter().find(|cell| cell.mpi == Mpi::Keel)?.median?;
+    let others = cells.iter().filter(|cell| cell.mpi != Mpi::Keel && !cell.always_failed);
+    let medians: Vec<_> = others.map(|cell| cell.median).collect::<Option<_>>()?;
+    Some(medians.into_iter().min_by(f64::total_cmp)? / keel)
+}
+
+fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     let upper = values.get(values.len() / 2)?;
     Some(upper.midpoint(values[(values.len() - 1) / 2]))
-}
-
-/// The median to three figures, and any rounds that gave none.
-fn cell(samples: &[Sample]) -> String {
-    let failures: Vec<_> = samples.iter().filter_map(|sample| sample.err()).collect();
-    let Some(value) = median(samples) else { return failures[0].to_owned() };
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
-    match failures.first() {
-        Some(why) => format!("{value:.decimals$} ({} {why})", failures.len()),
-        None => format!("{value:.decimals$}"),
-    }
 }
 
 #[cfg(test)]
@@ -65,23 +144,42 @@ mod tests {
     use super::*;
     use crate::bench::cases::GROUPS;
 
-    #[test]
-    fn the_ratio_is_to_the_best_median_and_failures_show() {
+    /// Each round is one line of the benchmark's, or the word for its failure.
+    fn render<const N: usize>(results: [(Mpi, &[&'static str]); N]) -> String {
         let (group, case) = (&GROUPS[0], ("key", "title"));
         let mut report = Report::default();
-        let results = [
-            (Mpi::Keel, [Ok(0.2), Ok(9.0), Ok(0.1)]),
-            (Mpi::Openmpi, [Ok(0.2), Err("failed"), Ok(0.4)]),
-            (Mpi::Mpich, [Ok(1234.0); 3]),
-            (Mpi::Intel, [Err("timed out"); 3]),
-        ];
-        for (mpi, samples) in results {
-            samples.into_iter().for_each(|sample| report.add(group.name, case.0, mpi, sample));
+        for (mpi, rounds) in results {
+            for &line in rounds {
+                let outcome = Sample::parse(line).map(|sample| vec![sample]).ok_or(line);
+                report.add(group.name, case.0, mpi, outcome);
+            }
         }
-        let table = report.render(&[(group, vec![case])], &results.map(|(mpi, _)| mpi));
+        report.render(&[(group, vec![case])], &results.map(|(mpi, _)| mpi))
+    }
+
+    #[test]
+    fn the_ratio_is_to_the_best_median_and_failures_show() {
+        let text = render([
+            (Mpi::Keel, &["0.2", "9", "0.1"]),
+            (Mpi::Openmpi, &["0.2", "failed", "0.4"]),
+            (Mpi::Mpich, &["1234"]),
+            (Mpi::Intel, &["timed out"]),
+        ]);
         assert!(
-            table.ends_with("0.200 | 0.300 (1 failed) | 1234  | timed out | 1.50  |\n"),
-            "{table}"
+            text.ends_with("0.200 | 0.300 (1 failed) | 1234  | timed out | 1.50  |\n"),
+            "{text}"
         );
+    }
+
+    #[test]
+    fn only_samples_at_the_same_distance_are_compared() {
+        let text = render([
+            (Mpi::Keel, &["1 50 55", "4 300 310", "99 50 300"]),
+            (Mpi::Openmpi, &["2 60 50", "5 290 300"]),
+            (Mpi::Mpich, &["6 300 300"]),
+        ]);
+        let rows: Vec<_> = text.lines().filter(|line| line.contains("title")).collect();
+        assert!(rows[0].ends_with("1.00 | 2.00     | -     | -     |"), "{text}");
+        assert!(rows[1].ends_with("4.00 | 5.00     | 6.00  | 1.25  |"), "{text}");
     }
 }
