@@ -73,6 +73,11 @@ impl Datatype {
         self.0.signature.convert(elements, Measure::Elements, Measure::Bytes)
     }
 
+    /// Visits the predefined types of `count` items in order, a run of one type at a time.
+    pub fn for_each_basic(&self, count: usize, visit: impl FnMut(Basic, usize)) {
+        self.0.signature.for_each(count, visit);
+    }
+
     /// Where `count` items lie, from their packed byte `offset` on.
     ///
     /// # Panics

@@ -26,15 +26,14 @@ pub fn report(
     let message = format!("{call}{list} failed: {error}");
     let code = codes::code_for(&error, message.clone());
     CALL_FAILED.raise([codes::class_of(code).unwrap_or(code), code]);
-    raise(blame.or(subject.map(|subject| subject.blame)), code, &message);
-    code
+    raise(blame.or(subject.map(|subject| subject.blame)), code, &message)
 }
 
-/// Hands `code` to a handler.
-pub fn raise(blame: Option<Blame>, code: c_int, message: &str) {
+/// Hands `code` to a handler, which may change it, as on the other MPIs.
+pub fn raise(blame: Option<Blame>, code: c_int, message: &str) -> c_int {
     let blame = blame.or_else(Communicator::default_blame);
     match blame.as_ref().map(|blame| (&**blame.handler, blame.index)) {
-        Some((Errhandler::Return, _)) => {}
+        Some((Errhandler::Return, _)) => code,
         Some((Errhandler::User { callback, .. }, index)) => callback(index, code),
         Some((Errhandler::Fatal | Errhandler::Abort, _)) | None => {
             // As on the other MPIs, the job's exit status is the error's class.

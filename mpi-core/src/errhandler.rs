@@ -5,8 +5,9 @@ use parking_lot::Mutex;
 
 use crate::{Kind, Object, Shared, own_table};
 
-/// The program's function, which is given an object's index and an error code.
-pub type Callback = Box<dyn Fn(Option<u32>, i32) + Send + Sync>;
+/// The program's function, which is given an object's index and an error code. It returns the code
+/// as the function left it.
+pub type Callback = Box<dyn Fn(Option<u32>, i32) -> i32 + Send + Sync>;
 
 pub enum Errhandler {
     Fatal,
@@ -75,6 +76,11 @@ impl Slot {
 /// A kind of object that has an error handler.
 pub trait Handled: Kind {
     fn errhandler(&self) -> &Slot;
+
+    /// That of the null handle, which hears of errors that concern no live object of this kind.
+    fn null_errhandler() -> Option<&'static Slot> {
+        None
+    }
 }
 
 /// A handler, and the index of the object that it is to be told about.

@@ -85,7 +85,7 @@ impl Window {
             Ok((Remote::expose(Channel::over(&comm), own, flavor == Flavor::Dynamic)?, own, heap))
         });
         let words = exposed.as_ref().map(|(_, own, _)| [own.size as i64, own.disp_unit as i64]);
-        let all = gather(&comm, words.map_err(Error::clone));
+        let all = collective::allgather_outcomes(&comm, words.map_err(Error::clone));
         let (remote, own, heap) = exposed?;
         let all = all.inspect_err(|_| remote.withdraw())?;
         let mut parts: Box<[Memory]> = all.iter().map(|&[size, unit]| unseen(size, unit)).collect();
@@ -117,18 +117,6 @@ fn is_on_one_host(comm: &Communicator) -> bool {
 fn page_bytes() -> usize {
     // SAFETY: it reads a constant.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-/// Every member's words or, if any has an error instead, that of the first on all of them.
-fn gather<const N: usize>(comm: &Communicator, own: Result<[i64; N]>) -> Result<Vec<[i64; N]>> {
-    let mut words = vec![i64::from(own.is_err())];
-    words.extend(own.as_ref().unwrap_or(&[0; N]));
-    let all = collective::allgather(comm, &words)?;
-    if let Some(rank) = all.chunks(N + 1).position(|theirs| theirs[0] != 0) {
-        let cause = || own.map(Vec::from).map_err(|error| error.context(format!("on rank {rank}")));
-        collective::share_outcome(comm, Rank(rank as u32), cause)?;
-    }
-    Ok(all.chunks(N + 1).map(|theirs| std::array::from_fn(|at| theirs[at + 1])).collect())
 }
 
 /// What a member tells the others when they are to share memory.
@@ -181,7 +169,8 @@ fn share(
         let ticket = claim.as_ref().map(Claim::ticket).unwrap_or_default();
         Offer { memory, allows_gaps, takes_barriers: direct::takes_barriers(), ticket }.to_words()
     });
-    let offers: Vec<Offer> = gather(comm, offer)?.into_iter().map(Offer::from_words).collect();
+    let offers: Vec<Offer> =
+        collective::allgather_outcomes(comm, offer)?.into_iter().map(Offer::from_words).collect();
 
     // With pages to itself, a part lies near the core that first touches it.
     let grain = if offers.iter().all(|offer| offer.allows_gaps) { page_bytes() } else { 1 };
@@ -200,7 +189,7 @@ fn share(
         Some(claim) => claim.collect(len).map_err(blame_sharing),
         None => Ok(made.expect("rank 0 has made it")),
     };
-    gather(comm, region.as_ref().map(|_| []).map_err(Error::clone))?;
+    collective::allgather_outcomes(comm, region.as_ref().map(|_| []).map_err(Error::clone))?;
 
     let region = region?;
     let place = |(offer, offset): (&Offer, usize)| Memory {

@@ -23,6 +23,9 @@ pub type CancelFunction = Option<extern "C-unwind" fn(usize, c_int) -> c_int>;
 pub type EventFunction = Option<extern "C-unwind" fn(usize, usize, c_int, usize)>;
 pub type EventFreeFunction = Option<extern "C-unwind" fn(usize, c_int, usize)>;
 pub type EventDroppedFunction = Option<extern "C-unwind" fn(i64, usize, c_int, c_int, usize)>;
+pub type ConversionFunction<N> =
+    Option<extern "C-unwind" fn(usize, Handle<Type>, N, *mut u8, i64, usize) -> c_int>;
+pub type ExtentFunction = Option<extern "C-unwind" fn(Handle<Type>, &mut isize, usize) -> c_int>;
 
 pub fn required<F>(function: Option<F>, name: &str) -> Result<F> {
     function.ok_or_else(|| super::null(name))

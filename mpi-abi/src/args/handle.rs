@@ -37,6 +37,7 @@ families! {
     5 Errhandler: Usual, "MPI_ERRHANDLER_NULL";
     6 Operator: Usual, "MPI_OP_NULL";
     8 osc::Window: Usual, "MPI_WIN_NULL";
+    9 mpi_io::File: usize, "MPI_FILE_NULL";
     10 Info: Usual, "MPI_INFO_NULL";
 }
 
@@ -134,7 +135,10 @@ pub struct Subject {
 impl<K: Family + Handled> Handle<K> {
     #[cold]
     pub fn subject(self) -> Option<Subject> {
-        let object = self.get().ok()?;
+        let Ok(object) = self.get() else {
+            let blame = Blame { handler: K::null_errhandler()?.get(), index: None };
+            return Some(Subject { blame, name: None });
+        };
         Some(Subject {
             blame: object.blame(),
             name: <K as Kind>::PREDEFINED.get(object.index() as usize).copied(),

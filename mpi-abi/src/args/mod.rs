@@ -39,6 +39,23 @@ impl<T> Decode<T> for T {
     }
 }
 
+/// A collective body asks for a `Result`, so that a rank with a bad argument still takes part.
+macro_rules! decode_later {
+    ($($(<$generic:ident>)? ($raw:ty) => $decoded:ty,)*) => {$(
+        impl$(<$generic>)? Decode<$raw> for Result<$decoded> {
+            unsafe fn decode(raw: $raw, name: &'static str) -> Result<Self> {
+                // SAFETY: the caller's promise.
+                Ok(unsafe { decode(raw, name) })
+            }
+        }
+    )*};
+}
+
+decode_later! {
+    <T> (*mut T) => Out<T>,
+    (*mut crate::abi::CStatus) => StatusOut,
+}
+
 /// # Safety
 /// See [`Decode::decode`].
 #[inline(always)]

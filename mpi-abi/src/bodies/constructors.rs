@@ -188,7 +188,7 @@ pub fn type_create_subarray<N: Int>(
     })
 }
 
-fn distribution(kind: c_int, argument: c_int) -> Result<Distribution> {
+pub(super) fn distribution(kind: c_int, argument: c_int) -> Result<Distribution> {
     let block = || {
         (argument != MPI_DISTRIBUTE_DFLT_DARG)
             .then(|| non_negative(argument, "a darg", Class::Arg))

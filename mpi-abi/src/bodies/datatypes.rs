@@ -210,7 +210,7 @@ pub fn type_get_value_index(value: &Datatype, index: &Datatype, pair: New) -> Re
 /// Types asked for by precision and range. Asking again gives the same handle.
 static FOUND: Mutex<Vec<Shared<Type>>> = Mutex::new(Vec::new());
 
-fn is_found(datatype: &Type) -> bool {
+pub(super) fn is_found(datatype: &Type) -> bool {
     matches!(
         combiner(datatype),
         MPI_COMBINER_F90_INTEGER | MPI_COMBINER_F90_REAL | MPI_COMBINER_F90_COMPLEX

@@ -1,6 +1,6 @@
 //! Error handlers, for every kind of object that has one, and error codes.
 
-use mpi_core::errhandler::{Errhandler, Handled};
+use mpi_core::errhandler::{Blame, Errhandler, Handled, Slot};
 
 use super::prelude::*;
 use crate::{codes, report};
@@ -13,27 +13,40 @@ pub fn create_errhandler<K: Family + Handled>(
     let callback = Box::new(move |index: Option<u32>, mut code| {
         // SAFETY: it is called as the standard declares it. The extra argument is the null
         // pointer that ends the list on the other MPIs.
-        unsafe { function(&mut index.map_or(Handle::null(), Handle::of_index), &mut code, 0usize) }
+        unsafe { function(&mut index.map_or(Handle::null(), Handle::of_index), &mut code, 0usize) };
+        code
     });
     new.create(Errhandler::User { noun: <K as Kind>::NOUN, callback })
 }
 
-pub fn set_errhandler<K: Handled>(object: &Object<K>, handler: &Object<Errhandler>) -> Result<()> {
+fn slot<'a, K: Family + Handled>(handle: Handle<K>) -> Result<&'a Slot> {
+    match K::null_errhandler().filter(|_| handle.is_null()) {
+        Some(slot) => Ok(slot),
+        None => Ok(handle.get()?.errhandler()),
+    }
+}
+
+pub fn set_errhandler<K: Family + Handled>(
+    object: Handle<K>,
+    handler: &Object<Errhandler>,
+) -> Result<()> {
+    let slot = slot(object)?;
     handler.check_serves::<K>()?;
-    object.errhandler().set(handler);
+    slot.set(handler);
     Ok(())
 }
 
-pub fn get_errhandler<K: Handled>(
-    object: &Object<K>,
+pub fn get_errhandler<K: Family + Handled>(
+    object: Handle<K>,
     handler: Out<Handle<Errhandler>>,
 ) -> Result<()> {
-    handler.export(&object.errhandler().get())
+    handler.export(&slot(object)?.get())
 }
 
-pub fn call_errhandler<K: Handled>(object: &Object<K>, code: c_int) -> Result<()> {
+pub fn call_errhandler<K: Family + Handled>(object: Handle<K>, code: c_int) -> Result<()> {
+    let blame = Blame { handler: slot(object)?.get(), index: object.index().ok() };
     let text = codes::text_of(code).unwrap_or_default();
-    report::raise(Some(object.blame()), code, &format!("the program raised error {code}: {text}"));
+    report::raise(Some(blame), code, &format!("the program raised error {code}: {text}"));
     Ok(())
 }
 

@@ -83,6 +83,7 @@ fn checked_call(function: &Function, body: &str) -> String {
     let quoted: String =
         quoted.map(|each| format!("({0:?}, r#{0}.quote()), ", each.name)).collect();
     let subject = match given().find(|each| each.meaning.role == Role::Handled) {
+        _ if function.has_flag("unopened") => "Handle::<mpi_io::File>::null().subject()".to_owned(),
         None => "None".to_owned(),
         Some(each) if each.is_indirect() => {
             format!("r#{}.as_ref().and_then(|handle| handle.subject())", each.name)

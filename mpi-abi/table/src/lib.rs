@@ -22,6 +22,7 @@
 //! - `small`: it has no large-count form.
 //! - `removed`: the standard has dropped it, and old binaries still import it.
 //! - `tool`: it needs `MPI_T_init_thread` in place of `MPI_Init`, and its errors reach no handler.
+//! - `unopened`: the error handler of `MPI_FILE_NULL` hears of its failure.
 //! - `variadic`: C may pass more arguments, which are ignored.
 
 mod constants;
@@ -64,6 +65,8 @@ chapters! {
     "topologies",
     "windows",
     "one_sided",
+    "files",
+    "file_access",
     "languages",
     "tools",
     "tool_variables",

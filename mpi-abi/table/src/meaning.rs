@@ -74,6 +74,7 @@ meanings! {
     comm Handled "MPI_Comm" "Handle<mpi_core::Communicator>";
     datatype Plain "MPI_Datatype" "Handle<mpi_core::types::Type>";
     errhandler Plain "MPI_Errhandler" "Handle<mpi_core::errhandler::Errhandler>";
+    file Handled "MPI_File" "Handle<mpi_io::File>";
     group Plain "MPI_Group" "Handle<mpi_core::Group>";
     info Plain "MPI_Info" "Handle<mpi_core::Info>";
     message Plain "MPI_Message" "Handle<mpi_core::p2p::Claim>";
@@ -106,6 +107,9 @@ meanings! {
     win_errhandler_function Plain "MPI_Win_errhandler_function *" "ErrhandlerFunction<osc::Window>";
     win_copy_function Plain "MPI_Win_copy_attr_function *" "CopyFunction<osc::Window>";
     win_delete_function Plain "MPI_Win_delete_attr_function *" "DeleteFunction<osc::Window>";
+    file_errhandler_function Plain "MPI_File_errhandler_function *" "ErrhandlerFunction<mpi_io::File>";
+    conversion_function Plain "MPI_Datarep_conversion_function *" "ConversionFunction<c_int>" large "MPI_Datarep_conversion_function_c *" "ConversionFunction<i64>";
+    extent_function Plain "MPI_Datarep_extent_function *" "ExtentFunction";
     query_function Plain "MPI_Grequest_query_function *" "QueryFunction";
     free_function Plain "MPI_Grequest_free_function *" "FreeFunction";
     cancel_function Plain "MPI_Grequest_cancel_function *" "CancelFunction";

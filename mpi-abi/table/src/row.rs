@@ -134,7 +134,7 @@ fn row(chapter: &'static str, text: &'static str) -> Option<Function> {
         match word {
             "->" => function.returns = Some(meaning::find(words.next()?)?),
             "=" => function.body = words.next()?.to_owned(),
-            "anytime" | "forms" | "small" | "removed" | "tool" | "variadic" => {
+            "anytime" | "forms" | "small" | "removed" | "tool" | "unopened" | "variadic" => {
                 function.flags.push(word)
             }
             _ => return None,

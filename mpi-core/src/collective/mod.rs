@@ -220,6 +220,21 @@ pub fn allgather(comm: &Communicator, mine: &[i64]) -> Result<Vec<i64>> {
     Ok(all)
 }
 
+/// Every member's words or, if any has an error instead, that of the first on all of them.
+pub fn allgather_outcomes<const N: usize>(
+    comm: &Communicator,
+    own: Result<[i64; N]>,
+) -> Result<Vec<[i64; N]>> {
+    let mut words = vec![i64::from(own.is_err())];
+    words.extend(own.as_ref().unwrap_or(&[0; N]));
+    let all = allgather(comm, &words)?;
+    if let Some(rank) = all.chunks(N + 1).position(|theirs| theirs[0] != 0) {
+        let cause = || own.map(Vec::from).map_err(|error| error.context(format!("on rank {rank}")));
+        share_outcome(comm, Rank(rank as u32), cause)?;
+    }
+    Ok(all.chunks(N + 1).map(|theirs| std::array::from_fn(|at| theirs[at + 1])).collect())
+}
+
 /// What each peer has for this rank, given what this rank has for each.
 pub fn alltoall(comm: &Communicator, outgoing: &[Vec<i64>]) -> Result<Vec<Vec<i64>>> {
     let lengths: Vec<i64> = outgoing.iter().map(|list| list.len() as i64).collect();

@@ -1,0 +1,252 @@
+//! How data is stored: as it is in memory, in external32, or as the program's functions say.
+//!
+//! Data that needs converting is staged whole, before a write begins or until a read has ended.
+//! So the program's functions never run while a file is locked.
+
+use std::sync::Arc;
+
+use base::{Result, error, fail};
+use datatype::{Basic, Buffer, Datatype};
+use mpi_core::Shared;
+use mpi_core::types::Type;
+use parking_lot::Mutex;
+
+use crate::Direction;
+
+/// Elements are converted this many at a time, or up to twice as many.
+const BATCH_ELEMENTS: usize = 1 << 16;
+
+/// The data of an access, as the program gave it.
+pub struct Items {
+    pub address: usize,
+    pub count: usize,
+    pub datatype: Shared<Type>,
+    pub buffer: Buffer,
+}
+
+/// `count` of the items' elements from the one at `position`, and their bytes in the file.
+pub struct Batch<'a> {
+    pub items: &'a Items,
+    pub position: usize,
+    pub count: usize,
+    pub stored: &'a mut [u8],
+}
+
+pub type Conversion = Box<dyn Fn(Batch) -> Result<()> + Send + Sync>;
+
+pub struct Registered {
+    pub name: String,
+    /// `None` moves the bytes as they are.
+    pub read: Option<Conversion>,
+    pub write: Option<Conversion>,
+    pub extent: Box<dyn Fn(Basic) -> Result<usize> + Send + Sync>,
+}
+
+#[derive(Clone)]
+pub enum Representation {
+    Native,
+    /// The same as native, as in ROMIO.
+    Internal,
+    External32,
+    Registered(Arc<Registered>),
+}
+
+static KNOWN: Mutex<Vec<Representation>> = Mutex::new(Vec::new());
+
+impl Representation {
+    fn among(registered: &[Self], name: &str) -> Option<Self> {
+        let standard = [Self::Native, Self::Internal, Self::External32];
+        let standard = standard.into_iter().find(|each| each.name().eq_ignore_ascii_case(name));
+        standard.or_else(|| registered.iter().find(|each| each.name() == name).cloned())
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        Self::among(&KNOWN.lock(), name).ok_or_else(|| {
+            error!(
+                UnsupportedDatarep,
+                "the data representation \"{name}\" is not \"native\", \"internal\", \
+                 \"external32\" or a registered one"
+            )
+        })
+    }
+
+    pub fn register(new: Registered) -> Result<()> {
+        let mut known = KNOWN.lock();
+        if Self::among(&known, &new.name).is_some() {
+            fail!(DupDatarep, "there is a data representation \"{}\" already", new.name);
+        }
+        known.push(Self::Registered(Arc::new(new)));
+        Ok(())
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Native => "native",
+            Self::Internal => "internal",
+            Self::External32 => "external32",
+            Self::Registered(registered) => &registered.name,
+        }
+    }
+
+    pub fn is_native(&self) -> bool {
+        matches!(self, Self::Native | Self::Internal)
+    }
+
+    /// The bytes of a predefined type in the file.
+    pub fn size_of(&self, basic: Basic) -> Result<usize> {
+        match self {
+            Self::Native | Self::Internal => Ok(basic.size()),
+            Self::External32 => Ok(Datatype::basic(basic).external32_size()),
+            Self::Registered(registered) => (registered.extent)(basic),
+        }
+    }
+}
+
+/// Elements of one type, and where they start in each form.
+#[derive(Clone, Copy)]
+struct Segment {
+    basic: Basic,
+    count: usize,
+    position: usize,
+    in_memory: usize,
+    in_file: usize,
+}
+
+/// Items in the form in which they are stored.
+pub(crate) struct Staged {
+    items: Items,
+    representation: Representation,
+    direction: Direction,
+    /// The size in the file of each predefined type that the items have. `None` if they need no
+    /// converting.
+    sizes: Option<Box<[usize; Basic::ALL.len()]>>,
+    stored: Vec<u8>,
+}
+
+impl Staged {
+    pub fn new(
+        items: Items,
+        representation: &Representation,
+        direction: Direction,
+    ) -> Result<Self> {
+        let representation = representation.clone();
+        let mut staged = Self { items, representation, direction, sizes: None, stored: Vec::new() };
+        if staged.representation.is_native() || staged.items.buffer.is_empty() {
+            return Ok(staged);
+        }
+        let mut counts = [0; Basic::ALL.len()];
+        staged.items.datatype.map.for_each_basic(1, |basic, count| counts[basic as usize] += count);
+        let (mut sizes, mut len) = (Box::new([0; Basic::ALL.len()]), 0usize);
+        for (&basic, count) in Basic::ALL.iter().zip(counts).filter(|&(_, count)| count > 0) {
+            let size = staged.representation.size_of(basic)?;
+            if size != basic.size() && !staged.converts() {
+                fail!(
+                    Conversion,
+                    "{} has {size} bytes in \"{}\", which has no function to convert it",
+                    basic.name(),
+                    staged.representation.name()
+                );
+            }
+            sizes[basic as usize] = size;
+            len = len.saturating_add(size.saturating_mul(count * staged.items.count));
+        }
+        if staged.converts() {
+            (staged.stored.try_reserve_exact(len))
+                .map_err(|_| error!(NoMem, "cannot allocate {len} bytes to convert the data in"))?;
+            staged.stored.resize(len, 0);
+            staged.sizes = Some(sizes);
+            if direction == Direction::Write {
+                staged.convert(len)?;
+            }
+        }
+        Ok(staged)
+    }
+
+    fn converts(&self) -> bool {
+        matches!(self.representation, Representation::External32)
+            || function(&self.representation, self.direction).is_some()
+    }
+
+    /// The bytes for the file.
+    ///
+    /// # Safety
+    /// The result is not used once this has been finished or dropped.
+    pub unsafe fn buffer(&mut self) -> Buffer {
+        match self.sizes {
+            // SAFETY: the caller's promise, and moving the vector does not move its bytes.
+            Some(_) => unsafe { Buffer::contiguous(self.stored.as_mut_ptr(), self.stored.len()) },
+            None => self.items.buffer.clone(),
+        }
+    }
+
+    /// Takes the number of the file's bytes that were moved, and gives that of the items' own.
+    pub fn finish(mut self, moved: usize) -> Result<usize> {
+        match self.direction {
+            _ if self.sizes.is_none() => Ok(moved),
+            Direction::Read => self.convert(moved),
+            Direction::Write => Ok(self.items.buffer.len()),
+        }
+    }
+
+    /// Converts the elements that lie wholly in the first `len` stored bytes, and returns their
+    /// size in memory.
+    fn convert(&mut self, len: usize) -> Result<usize> {
+        let Self { items, stored, direction, representation, sizes } = self;
+        let sizes = sizes.as_deref().expect("the items are converted");
+        let Some(function) = function(representation, *direction) else {
+            let end = for_each_segment(items, sizes, len, |segment| {
+                let map = Datatype::basic(segment.basic);
+                let data = items.buffer.slice(segment.in_memory, segment.count * map.size());
+                let stored = &mut stored[segment.in_file..];
+                match direction {
+                    Direction::Read => map.unpack_external32(stored, &data).map(drop),
+                    Direction::Write => map.pack_external32(&data, stored).map(drop),
+                }
+            })?;
+            return Ok(end.in_memory);
+        };
+        let mut done = (0, 0);
+        let mut convert_up_to = |next: Segment, least: usize| {
+            let (position, count) = (done.0, next.position - done.0);
+            if count < least {
+                return Ok(());
+            }
+            let stored = &mut stored[done.1..next.in_file];
+            done = (next.position, next.in_file);
+            function(Batch { items, position, count, stored })
+        };
+        let end = for_each_segment(items, sizes, len, |next| convert_up_to(next, BATCH_ELEMENTS))?;
+        convert_up_to(end, 1).map(|()| end.in_memory)
+    }
+}
+
+fn function(representation: &Representation, direction: Direction) -> Option<&Conversion> {
+    let Representation::Registered(registered) = representation else { return None };
+    if direction == Direction::Read { &registered.read } else { &registered.write }.as_ref()
+}
+
+/// Visits the elements in the first `len` stored bytes, and returns where the next would start.
+fn for_each_segment(
+    items: &Items,
+    sizes: &[usize],
+    len: usize,
+    mut visit: impl FnMut(Segment) -> Result<()>,
+) -> Result<Segment> {
+    let mut next = Segment { basic: Basic::Byte, count: 0, position: 0, in_memory: 0, in_file: 0 };
+    let (mut outcome, mut ended) = (Ok(()), false);
+    items.datatype.map.for_each_basic(items.count, |basic, mut left| {
+        let size = sizes[basic as usize];
+        while left > 0 && !ended {
+            let count = left.min(BATCH_ELEMENTS).min((len - next.in_file) / size);
+            if count > 0 {
+                outcome = visit(Segment { basic, count, ..next });
+            }
+            ended = count == 0 || outcome.is_err();
+            next.position += count;
+            next.in_memory += count * basic.size();
+            next.in_file += count * size;
+            left -= count;
+        }
+    });
+    outcome.map(|()| next)
+}
