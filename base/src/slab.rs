@@ -29,6 +29,12 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> u32 {
+        self.insert_with(|_| value)
+    }
+
+    /// The value is made from its key once there is room, so it can be built in place.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce(u32) -> T) -> u32 {
         if self.first_free == END {
             self.grow();
         }
@@ -37,7 +43,7 @@ impl<T> Slab<T> {
         let Entry::Free { next } = *entry else { unreachable!("a used entry is on the free list") };
         self.first_free = next;
         // The old entry is free and owns nothing; saying so spares the drop glue.
-        std::mem::forget(std::mem::replace(entry, Entry::Used(value)));
+        std::mem::forget(std::mem::replace(entry, Entry::Used(make(key))));
         key
     }
 

@@ -1,31 +1,29 @@
-//! The transport's data path: a ring to and from each neighbour in use.
+//! The transport's data path: a channel with each neighbour in use.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
 use base::barrier::Barrier;
 use base::{Process, Result};
-use btl::{Cards, Endpoint, Flow, Job, Limits, Post, Sink, Transport};
+use btl::{Cards, Endpoint, Flow, Job, Limits, Payload, Post, Sink, Transport};
 
+use crate::channel::Channel;
+use crate::copier::Copier;
 use crate::doorbell::Doorbell;
-use crate::ring::{Receiver, Sender};
+use crate::ring::LINE;
 use crate::segment::{Mapping, Segment};
-use crate::sleep::Sleeper;
+use crate::sleep::{Sleeper, Watch};
 
-/// One ring may deliver this many frames before the others get their turn.
+/// One channel may deliver this many frames before the others get their turn.
 const BATCH: usize = 256;
 
-struct Outgoing {
-    sender: Sender,
+struct Link {
+    channel: Channel,
+    peer: Process,
     member: usize,
+    state: Watch,
     /// Whether the last post was refused.
     blocked: bool,
-    _mapping: Mapping,
-}
-
-struct Incoming {
-    receiver: Receiver,
-    from: Process,
-    member: usize,
+    copier: Copier,
     _mapping: Mapping,
 }
 
@@ -39,8 +37,8 @@ struct Neighbourhood {
 
 impl Neighbourhood {
     #[inline(always)]
-    fn notify(&mut self, member: usize, concerned: impl FnOnce() -> bool) {
-        if !self.segment.member(member).state.will_look(self.barrier) {
+    fn notify(&mut self, member: usize, state: &Watch, concerned: impl FnOnce() -> bool) {
+        if !state.will_look() {
             self.wake_if_asleep(member, concerned);
         }
     }
@@ -58,33 +56,61 @@ impl Neighbourhood {
 }
 
 pub struct SmEndpoint {
-    /// Indexed by a process's distance from the first neighbour.
-    outgoing: Vec<Option<Box<Outgoing>>>,
+    links: Vec<Link>,
+    /// Where in `links` a process is, by its distance from the first neighbour.
+    places: Vec<u32>,
     first: Process,
-    incoming: Vec<Incoming>,
     /// The count of callers when they were last taken.
     callers_seen: u32,
     host: Neighbourhood,
     sleeper: Sleeper,
     me: usize,
     neighbours: Vec<Process>,
-    /// Members whose rings say that this rank wants room.
+    /// The links whose peers have been told that this rank wants room.
     asked_for_room: Vec<usize>,
+    /// Where scattered data is packed on its way past the caches.
+    staging: Vec<u8>,
 }
+
+const NOWHERE: u32 = u32::MAX;
 
 impl SmEndpoint {
     pub(crate) fn new(segment: Segment, doorbell: Doorbell, barrier: Barrier, job: Job) -> Self {
         Self {
-            outgoing: Vec::new(),
+            links: Vec::new(),
+            places: Vec::new(),
             first: job.neighbours[0],
-            incoming: Vec::new(),
             callers_seen: 0,
             host: Neighbourhood { segment, doorbell, barrier, wake_ups: 0 },
             sleeper: Sleeper::new(barrier),
             me: job.neighbours.partition_point(|&peer| peer < job.me),
             neighbours: job.neighbours.to_vec(),
             asked_for_room: Vec::new(),
+            staging: Vec::new(),
         }
+    }
+
+    #[inline(always)]
+    fn place(&self, peer: Process) -> usize {
+        self.places[(peer.0 - self.first.0) as usize] as usize
+    }
+
+    /// Makes the link with `member` unless there is one, and says whether it did.
+    fn link(&mut self, member: usize) -> Result<bool> {
+        let peer = self.neighbours[member];
+        let index = (peer.0 - self.first.0) as usize;
+        self.places.resize(self.places.len().max(index + 1), NOWHERE);
+        if self.places[index] != NOWHERE {
+            return Ok(false);
+        }
+        let (channel, _mapping) = self.host.segment.map_channel(self.me, member)?;
+        self.places[index] = self.links.len() as u32;
+        // SAFETY: the segment lives as long as the links.
+        let state =
+            unsafe { Watch::new(&self.host.segment.member(member).state, self.host.barrier) };
+        let copier = Copier::default();
+        self.links.push(Link { channel, peer, member, state, blocked: false, copier, _mapping });
+        Ok(true)
     }
 
     #[inline(always)]
@@ -96,19 +122,22 @@ impl SmEndpoint {
     fn admit_callers(&mut self, sink: &mut impl Sink) {
         self.callers_seen = self.host.segment.member(self.me).caller_count();
         for member in self.host.segment.take_callers(self.me) {
-            let from = self.neighbours[member];
-            match self.host.segment.map_ring(member, self.me) {
-                Ok((ring, _mapping)) => {
-                    self.incoming.push(Incoming {
-                        receiver: Receiver::new(ring),
-                        from,
-                        member,
-                        _mapping,
-                    });
-                }
-                Err(cause) => sink.lost(from, cause),
+            if let Err(cause) = self.link(member) {
+                sink.lost(self.neighbours[member], cause);
             }
         }
+    }
+}
+
+impl Link {
+    #[inline(always)]
+    fn posted(&mut self, is_taken: bool, host: &mut Neighbourhood) -> Post {
+        self.blocked = !is_taken;
+        if self.blocked {
+            return Post::Retry;
+        }
+        host.notify(self.member, &self.state, || true);
+        Post::Done
     }
 }
 
@@ -120,13 +149,32 @@ impl Transport for SmEndpoint {
 
     #[inline(always)]
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        let out = self.outgoing[(to.0 - self.first.0) as usize].as_mut().expect("a reached peer");
-        out.blocked = !out.sender.push(kind, len, fill);
-        if out.blocked {
-            return Post::Retry;
-        }
-        self.host.notify(out.member, || true);
-        Post::Done
+        let place = self.place(to);
+        let link = &mut self.links[place];
+        let is_taken = link.channel.push(kind, len, 0, fill);
+        link.posted(is_taken, &mut self.host)
+    }
+
+    fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
+        let place = self.place(to);
+        let link = &mut self.links[place];
+        let fill = |out: &mut [u8]| {
+            let (front, rest) = out.split_at_mut(header.len());
+            front.copy_from_slice(header);
+            match payload {
+                _ if link.copier.skip_if_plain() => payload.write(rest),
+                Payload::Bytes(bytes) => link.copier.copy(rest, bytes),
+                Payload::Packed(len, pack) => {
+                    self.staging.resize(self.staging.len().max(*len), 0);
+                    pack(&mut self.staging[..*len]);
+                    link.copier.copy(rest, &self.staging[..*len]);
+                }
+            }
+        };
+        // The payload begins a cache line.
+        let skip = header.len().wrapping_neg() % LINE;
+        let is_taken = link.channel.push(kind, header.len() + payload.size(), skip, fill);
+        link.posted(is_taken, &mut self.host)
     }
 
     #[inline(always)]
@@ -135,13 +183,15 @@ impl Transport for SmEndpoint {
         if moved {
             self.admit_callers(sink);
         }
-        for Incoming { receiver, from, member, .. } in &mut self.incoming {
+        for Link { channel, peer, member, state, .. } in &mut self.links {
             for _ in 0..BATCH {
-                let Some(flow) = receiver.pop(|kind, bytes| sink.frame(*from, kind, bytes)) else {
-                    break;
-                };
+                let flow = channel.pop(
+                    #[inline(always)]
+                    |kind, bytes| sink.frame(*peer, kind, bytes),
+                );
+                let Some(flow) = flow else { break };
                 moved = true;
-                self.host.notify(*member, || receiver.sender_wants_room());
+                self.host.notify(*member, state, || channel.peer_wants_room());
                 if flow == Flow::Pause {
                     break;
                 }
@@ -156,46 +206,32 @@ impl Transport for SmEndpoint {
 
 impl Endpoint for SmEndpoint {
     fn reach(&mut self, peer: Process, _: &dyn Cards) -> Result<bool> {
-        let segment = &self.host.segment;
-        let member = self.neighbours.binary_search(&peer).ok();
-        let Some(member) = member.filter(|&member| segment.member(member).address().is_some())
-        else {
+        let takes_part = |&member: &usize| self.host.segment.member(member).address().is_some();
+        let Some(member) = self.neighbours.binary_search(&peer).ok().filter(takes_part) else {
             return Ok(false);
         };
-        let (ring, _mapping) = segment.map_ring(self.me, member)?;
-        segment.announce(self.me, member);
-        let index = (peer.0 - self.first.0) as usize;
-        if self.outgoing.len() <= index {
-            self.outgoing.resize_with(index + 1, || None);
+        if self.link(member)? {
+            self.host.segment.announce(self.me, member);
         }
-        let sender = Sender::new(ring);
-        self.outgoing[index] =
-            Some(Box::new(Outgoing { sender, member, blocked: false, _mapping }));
         Ok(true)
     }
 
     fn arm(&mut self) -> bool {
-        for (index, out) in self.outgoing.iter().enumerate() {
-            if let Some(out) = out.as_ref().filter(|out| out.blocked) {
-                out.sender.set_wants_room(true);
-                self.asked_for_room.push(index);
-            }
+        for (place, link) in self.links.iter().enumerate().filter(|(_, link)| link.blocked) {
+            link.channel.set_wants_room(true);
+            self.asked_for_room.push(place);
         }
         let mut quiet = self.sleeper.lie_down(&self.host.segment.member(self.me).state);
-        for out in self.outgoing.iter_mut().flatten().filter(|out| out.blocked) {
-            quiet &= !out.sender.refresh();
+        for link in self.links.iter_mut().filter(|link| link.blocked) {
+            quiet &= !link.channel.refresh();
         }
-        quiet
-            && !self.has_new_callers()
-            && !self.incoming.iter().any(|ring| ring.receiver.is_ready())
+        quiet && !self.has_new_callers() && !self.links.iter().any(|link| link.channel.is_ready())
     }
 
     fn disarm(&mut self) {
         self.sleeper.get_up(&self.host.segment.member(self.me).state);
-        for index in self.asked_for_room.drain(..) {
-            if let Some(out) = &self.outgoing[index] {
-                out.sender.set_wants_room(false);
-            }
+        for place in self.asked_for_room.drain(..) {
+            self.links[place].channel.set_wants_room(false);
         }
         self.host.doorbell.silence();
     }
@@ -205,7 +241,6 @@ impl Endpoint for SmEndpoint {
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        let rings = self.incoming.len() + self.outgoing.iter().flatten().count();
-        vec![("rings", rings as u64), ("wake-ups sent", self.host.wake_ups)]
+        vec![("channels", self.links.len() as u64), ("wake-ups sent", self.host.wake_ups)]
     }
 }

@@ -1,12 +1,15 @@
 //! The shared-memory transport.
 //!
 //! The ranks of a host share one anonymous, sparse file (`segment`), which the lowest of them
-//! creates and hands to the others (`join`). It has room for a one-way `ring` between each pair,
-//! but a ring is mapped and touched only once it is used. A rank that goes to sleep says so in
+//! creates and hands to the others (`join`). It has room for a `ring` each way between each
+//! pair, but a pair's `channel` is mapped and touched only once it is used. A rank that goes to sleep says so in
 //! the segment (`sleep`), and whoever has news for it rings its `doorbell`.
 //!
 //! A message costs no system call and no locked instruction while its receiver is awake.
 
+mod cache;
+mod channel;
+mod copier;
 mod doorbell;
 mod endpoint;
 mod join;

@@ -1,4 +1,4 @@
-//! The file that a host's ranks share: a table of members, then a ring for each ordered pair.
+//! The file that a host's ranks share: a table of members, then two rings for each pair.
 //!
 //! It is a sealed `memfd`: it has no name to leave behind, no file system to fill, and cannot be
 //! truncated under a mapping. Pages exist only once they are touched.
@@ -17,6 +17,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap, munmap};
 use nix::sys::resource::{Resource, getrlimit};
 
+use crate::channel::Channel;
 use crate::doorbell::Address;
 use crate::ring::{Geometry, Ring};
 use crate::sleep;
@@ -28,7 +29,7 @@ const ALIGN: usize = 64 << 10;
 #[repr(C, align(128))]
 pub struct Member {
     pub state: sleep::State,
-    /// How many neighbours have announced a ring to this member.
+    /// How many neighbours have announced themselves to this member.
     callers: AtomicU32,
     /// Written before the file is handed out, and zero for a neighbour that takes no part.
     address: UnsafeCell<Address>,
@@ -91,16 +92,18 @@ fn table_bytes(ranks: usize) -> usize {
     ranks * (size_of::<Member>() + ranks.div_ceil(64) * 8)
 }
 
-fn ring_offset(ranks: usize, ring: usize) -> usize {
-    let stride = Geometry::for_ranks(ranks).total_bytes().next_multiple_of(ALIGN);
-    table_bytes(ranks).next_multiple_of(ALIGN) + ring * stride
+/// Pairs stand in the order of their higher member, and then of their lower.
+fn pair_offset(ranks: usize, lower: usize, higher: usize) -> usize {
+    let stride = (2 * Geometry::for_ranks(ranks).total_bytes()).next_multiple_of(ALIGN);
+    let pair = higher * higher.saturating_sub(1) / 2 + lower;
+    table_bytes(ranks).next_multiple_of(ALIGN) + pair * stride
 }
 
 impl Segment {
     /// `addresses` has an entry for each of the host's ranks.
     pub fn create(addresses: &[Option<Address>]) -> Result<Self> {
         let ranks = addresses.len();
-        let bytes = ring_offset(ranks, ranks * ranks);
+        let bytes = pair_offset(ranks, 0, ranks);
         // Going past this limit would raise SIGXFSZ.
         if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| soft < bytes as u64) {
             fail!(
@@ -125,7 +128,7 @@ impl Segment {
 
     pub fn open(file: Private<OwnedFd>, ranks: usize) -> Result<Self> {
         let bytes = nix::sys::stat::fstat(&file).cannot("inspect shared memory")?.st_size;
-        if bytes as usize != ring_offset(ranks, ranks * ranks) {
+        if bytes as usize != pair_offset(ranks, 0, ranks) {
             fail!(
                 Other,
                 "the shared memory was not made for {ranks} ranks by this version of Keel"
@@ -156,7 +159,7 @@ impl Segment {
         }
     }
 
-    /// Tells `to` that it should poll the ring from `from`.
+    /// Tells `to` that it should poll its channel with `from`.
     pub fn announce(&self, from: usize, to: usize) {
         self.caller_bits(to)[from / 64].fetch_or(1 << (from % 64), Release);
         self.member(to).callers.fetch_add(1, Release);
@@ -171,12 +174,15 @@ impl Segment {
         words.flat_map(ones).collect()
     }
 
-    /// The ring is valid as long as the mapping is kept.
-    pub fn map_ring(&self, from: usize, to: usize) -> Result<(Ring, Mapping)> {
-        let offset = ring_offset(self.ranks, to * self.ranks + from);
-        let mapping = Mapping::new(self.file.as_fd(), offset, self.geometry.total_bytes())?;
+    /// `me`'s end of its channel with another member, valid as long as the mapping is kept.
+    pub fn map_channel(&self, me: usize, other: usize) -> Result<(Channel, Mapping)> {
+        assert!(me != other);
+        let offset = pair_offset(self.ranks, me.min(other), me.max(other));
+        let ring_bytes = self.geometry.total_bytes();
+        let mapping = Mapping::new(self.file.as_fd(), offset, 2 * ring_bytes)?;
         // SAFETY: it is this pair's own part of a file that started as zeros.
-        Ok((unsafe { Ring::at(mapping.start, self.geometry) }, mapping))
+        let ring = |at| unsafe { Ring::at(mapping.start.add(at), self.geometry) };
+        Ok((Channel::new([0, ring_bytes].map(ring), me < other), mapping))
     }
 }
 
@@ -189,15 +195,14 @@ impl AsFd for Segment {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::ring::Sender;
 
     #[test]
     fn memory_is_taken_only_for_rings_in_use() {
         let segment = Segment::create(&[None; 256]).unwrap();
-        let (ring, _mapping) = segment.map_ring(3, 200).unwrap();
-        assert!(Sender::new(ring).push(0, 8, |out| out.fill(1)));
+        let (mut channel, _mapping) = segment.map_channel(3, 200).unwrap();
+        assert!(channel.push(0, 8, 0, |out| out.fill(1)));
         let bytes = nix::sys::stat::fstat(&segment).unwrap().st_blocks * 512;
-        // One huge page for the table and one for the ring, where shared memory gets those.
+        // One huge page for the table and one for the rings, where shared memory gets those.
         assert!(bytes <= 4 << 20, "{bytes} bytes");
     }
 

@@ -6,6 +6,7 @@
 //! to force a fence on every peer (see `base::barrier`) before it next sleeps. A rank that sleeps
 //! often stays `DROWSY`, and its peers fence for themselves.
 
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use base::barrier::Barrier;
@@ -25,16 +26,39 @@ const BUSY_POLLS: u32 = 1000;
 #[repr(transparent)]
 pub struct State(AtomicU32);
 
-impl State {
-    /// Call after publishing news. True means that the rank is sure to find it. `mine` is the
-    /// barrier that the calling process registered for.
-    #[inline(always)]
-    pub fn will_look(&self, mine: Barrier) -> bool {
-        std::sync::atomic::compiler_fence(SeqCst);
-        mine == Barrier::Processes && self.0.load(Relaxed) == ALERT
+/// A peer's view of a [`State`], for the fast path.
+pub struct Watch {
+    state: NonNull<State>,
+    /// What no state equals, if no fence can be forced on the watching process.
+    alert: u32,
+}
+
+// SAFETY: a `State` is `Sync`.
+unsafe impl Send for Watch {}
+
+impl Watch {
+    /// `mine` is the barrier that the calling process registered for.
+    ///
+    /// # Safety
+    /// `state` outlives the watch.
+    pub unsafe fn new(state: &State, mine: Barrier) -> Self {
+        Self {
+            state: state.into(),
+            alert: if mine == Barrier::Processes { ALERT } else { u32::MAX },
+        }
     }
 
-    /// Call when [`will_look`](Self::will_look) was false. True means that the rank sleeps and
+    /// Call after publishing news. True means that the rank is sure to find it.
+    #[inline(always)]
+    pub fn will_look(&self) -> bool {
+        std::sync::atomic::compiler_fence(SeqCst);
+        // SAFETY: `new`'s caller keeps it alive.
+        unsafe { self.state.as_ref() }.0.load(Relaxed) == self.alert
+    }
+}
+
+impl State {
+    /// Call when [`will_look`](Watch::will_look) was false. True means that the rank sleeps and
     /// that the caller, alone, must ring for it. `concerned` says whether the news matters to it.
     pub fn claim(&self, concerned: impl FnOnce() -> bool) -> bool {
         fence(SeqCst);
@@ -95,13 +119,15 @@ mod tests {
     #[test]
     fn peers_fence_for_a_rank_until_it_has_been_busy_for_a_while() {
         let (state, mut sleeper) = (State::default(), Sleeper::new(Barrier::Processes));
+        // SAFETY: each watch is used at once.
+        let will_look = |mine| unsafe { Watch::new(&state, mine) }.will_look();
         sleeper.get_up(&state);
         for _ in 0..BUSY_POLLS {
-            assert!(!state.will_look(Barrier::Processes));
+            assert!(!will_look(Barrier::Processes));
             sleeper.note_busy_poll(&state);
         }
-        assert!(state.will_look(Barrier::Processes));
-        assert!(!state.will_look(Barrier::Symmetric), "no fence can be forced on this peer");
+        assert!(will_look(Barrier::Processes));
+        assert!(!will_look(Barrier::Symmetric), "no fence can be forced on this peer");
     }
 
     #[test]
@@ -120,7 +146,7 @@ mod models {
     use loom::sync::Arc;
 
     use super::*;
-    use crate::ring::tests::pair;
+    use crate::channel::tests::pair;
 
     #[test]
     fn a_sleeper_sees_the_frame_or_is_rung_for() {
@@ -129,7 +155,7 @@ mod models {
             let state = Arc::new(State::default());
             let seen = state.clone();
             let peer =
-                loom::thread::spawn(move || sender.push(0, 0, |_| {}) && seen.claim(|| true));
+                loom::thread::spawn(move || sender.push(0, 0, 0, |_| {}) && seen.claim(|| true));
             assert!(Sleeper::new(Barrier::Symmetric).lie_down(&state));
             let found = receiver.is_ready();
             assert!(peer.join().unwrap() || found);
@@ -140,11 +166,12 @@ mod models {
     fn a_blocked_sender_sees_the_room_or_is_rung_for() {
         loom::model(|| {
             let (mut sender, mut receiver) = pair(1, 128);
-            assert!(sender.push(0, 0, |_| {}));
+            while sender.push(0, 0, 0, |_| {}) {}
             let state = Arc::new(State::default());
             let seen = state.clone();
             let peer = loom::thread::spawn(move || {
-                receiver.pop(|_, _| ()).is_some() && seen.claim(|| receiver.sender_wants_room())
+                while receiver.pop(|_, _| ()).is_some() {}
+                seen.claim(|| receiver.peer_wants_room())
             });
             sender.set_wants_room(true);
             assert!(Sleeper::new(Barrier::Symmetric).lie_down(&state));

@@ -56,6 +56,32 @@ pub enum Flow {
     Pause,
 }
 
+/// What follows the header of a long frame.
+pub enum Payload<'a> {
+    Bytes(&'a [u8]),
+    /// So many bytes, which the function writes.
+    Packed(usize, &'a dyn Fn(&mut [u8])),
+}
+
+impl Payload<'_> {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Packed(len, _) => *len,
+        }
+    }
+
+    pub fn write(&self, out: &mut [u8]) {
+        match self {
+            Self::Bytes(bytes) => out.copy_from_slice(bytes),
+            Self::Packed(_, pack) => pack(out),
+        }
+    }
+}
+
+/// From this many bytes of payload, [`Transport::send_long`] is the better way to post a frame.
+pub const LONG_BYTES: usize = 4096;
+
 /// Contiguous bytes to be moved without a copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Direct {
@@ -103,6 +129,15 @@ pub trait Transport {
     /// A transport may hold a frame back to gather it with the next, but no longer than until the
     /// next [`poll`](Self::poll) or [`flush`](Self::flush).
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post;
+
+    /// The same as [`send`](Self::send), but lets the transport choose how the bytes are copied.
+    fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
+        self.send(to, kind, header.len() + payload.size(), |out| {
+            let (front, rest) = out.split_at_mut(header.len());
+            front.copy_from_slice(header);
+            payload.write(rest);
+        })
+    }
 
     /// Posts a direct transfer.
     ///

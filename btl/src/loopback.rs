@@ -61,6 +61,7 @@ impl Transport for Loopback {
         Limits { frame_bytes: 16 << 10, eager_bytes: 64 << 10, direct: true }
     }
 
+    #[inline(never)]
     fn send(&mut self, _: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
         let start = self.bytes.len();
         if start + self.items.len() * size_of::<Item>() > QUEUE_BYTES {

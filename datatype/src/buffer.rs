@@ -25,6 +25,46 @@ pub struct Buffer {
 // SAFETY: the constructors' contract is not tied to a thread, and a `Datatype` is `Send`.
 unsafe impl Send for Buffer {}
 
+/// A contiguous [`Buffer`], with the same promise behind it. It fits in registers and needs no drop.
+#[derive(Clone, Copy, Debug)]
+pub struct Plain {
+    base: *mut u8,
+    len: usize,
+}
+
+impl Plain {
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        self.len
+    }
+
+    /// For a buffer that is being packed.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the buffer's maker vouched for the bytes. Only an empty one may be null.
+        if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.base, self.len) } }
+    }
+
+    /// Fills `out`, which is as long as the buffer.
+    #[inline(always)]
+    pub fn pack(self, out: &mut [u8]) {
+        assert_eq!(out.len(), self.len);
+        // SAFETY: both sides have `len` bytes.
+        unsafe { copy::bytes(self.base, out.as_mut_ptr(), self.len) }
+    }
+
+    /// Stores `bytes` from the start if they fit, and says whether they did.
+    #[inline(always)]
+    pub fn unpack_if_room(self, bytes: &[u8]) -> bool {
+        let fits = bytes.len() <= self.len;
+        if fits {
+            // SAFETY: both sides have that many bytes.
+            unsafe { copy::bytes(bytes.as_ptr(), self.base, bytes.len()) }
+        }
+        fits
+    }
+}
+
 impl Buffer {
     /// # Safety
     /// Whenever the buffer is packed, the bytes are readable and nothing else writes them.
@@ -69,6 +109,12 @@ impl Buffer {
     #[inline]
     pub fn as_contiguous(&self) -> Option<*mut u8> {
         self.scattered.is_none().then_some(self.base)
+    }
+
+    /// The buffer in two words, if the memory is its own packed form.
+    #[inline(always)]
+    pub fn as_plain(&self) -> Option<Plain> {
+        self.scattered.is_none().then_some(Plain { base: self.base, len: self.len })
     }
 
     /// The `len` packed bytes from `offset` on. They may begin and end inside an element.

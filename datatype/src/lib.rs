@@ -21,7 +21,7 @@ mod walk;
 
 pub use array::{Distribution, GridAxis, Order, SubarrayAxis};
 pub use basic::Basic;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Plain};
 pub use datatype::Datatype;
 pub use progression::Progression;
 pub use reduce::{Kernel, Op};

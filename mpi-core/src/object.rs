@@ -53,7 +53,12 @@ pub struct Object<T: Kind> {
 
 pub type Shared<T> = Arc<Object<T>>;
 
+/// How many objects of a kind are found with a single load.
+const NEAR: usize = 128;
+
 pub struct Table<T: Kind> {
+    /// The first slots again.
+    near: [AtomicPtr<Object<T>>; NEAR],
     /// An outgrown array is leaked, since a reader may still be in it.
     slots: AtomicPtr<AtomicPtr<Object<T>>>,
     capacity: AtomicUsize,
@@ -71,6 +76,7 @@ impl<T: Kind> Table<T> {
     #[allow(clippy::new_without_default, reason = "a table is always a static")]
     pub const fn new() -> Self {
         Self {
+            near: [const { AtomicPtr::new(null_mut()) }; NEAR],
             slots: AtomicPtr::new(null_mut()),
             capacity: AtomicUsize::new(0),
             spare: Mutex::new(Spare { freed: Vec::new(), used: 0 }),
@@ -84,6 +90,11 @@ impl<T: Kind> Table<T> {
             // SAFETY: an array is published before its capacity, and is never freed.
             capacity => unsafe { std::slice::from_raw_parts(self.slots.load(Acquire), capacity) },
         }
+    }
+
+    fn set(&self, index: u32, object: *mut Object<T>) {
+        let slots = [self.near.get(index as usize), self.slots().get(index as usize)];
+        slots.into_iter().flatten().for_each(|slot| slot.store(object, Release));
     }
 
     /// `_lock` shows that the caller holds `spare`.
@@ -101,7 +112,7 @@ impl<T: Kind> Table<T> {
             self.capacity.store(capacity, Release);
         }
         let object = Arc::new(Object { value, index, handles: AtomicU32::new(0) });
-        self.slots()[index as usize].store(Arc::as_ptr(&object).cast_mut(), Release);
+        self.set(index, Arc::as_ptr(&object).cast_mut());
         object
     }
 }
@@ -139,8 +150,9 @@ impl<T: Kind> Object<T> {
     /// call promises that.
     #[inline(always)]
     pub unsafe fn lookup<'a>(index: u32) -> Option<&'a Self> {
-        let found =
-            T::table().slots().get(index as usize).map_or(null_mut(), |slot| slot.load(Acquire));
+        let (table, at) = (T::table(), index as usize);
+        let slot = table.near.get(at).or_else(|| table.slots().get(at));
+        let found = slot.map_or(null_mut(), |slot| slot.load(Acquire));
         // SAFETY: a slot is cleared before its object goes.
         unsafe { found.as_ref() }.or_else(|| Self::make_predefined(index))
     }
@@ -237,7 +249,7 @@ impl<T: Kind> Deref for Object<T> {
 impl<T: Kind> Drop for Object<T> {
     fn drop(&mut self) {
         let mut spare = T::table().spare.lock();
-        T::table().slots()[self.index as usize].store(null_mut(), Release);
+        T::table().set(self.index, null_mut());
         if !self.is_predefined() {
             spare.freed.push(self.index);
         }

@@ -123,13 +123,32 @@ fn wait_for_send(engine: &mut engine::Guard, id: RequestId) -> Result<()> {
     wait(engine, id).1
 }
 
+// Each call first tries what is usual for a short message, in line and with everything in
+// registers. The general form is a function of its own.
+
+#[inline(always)]
+fn send_at_once(message: &Option<Outgoing>, mode: SendMode) -> bool {
+    let Some(Outgoing { to, envelope, data }) = message else { return false };
+    let Some(plain) = data.as_plain().filter(|_| mode == SendMode::Standard) else { return false };
+    let Link { pml, net, .. } = &mut engine::lock().link;
+    pml.send_at_once(net, *to, *envelope, plain)
+}
+
+/// A copy, so that the original need not be in memory for the sake of a call that is seldom made.
+#[inline(always)]
+fn moved(message: Option<Outgoing>) -> Option<Outgoing> {
+    let Outgoing { to, envelope, data } = message?;
+    Some(Outgoing { to, envelope, data })
+}
+
 #[inline(always)]
 pub fn send(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<()> {
-    let mut engine = engine::lock();
-    match engine.link.send(comm, message, mode)? {
-        None => Ok(()),
-        Some(id) => wait_for_send(&mut engine, id),
+    #[inline(never)]
+    fn in_full(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<()> {
+        let mut engine = engine::lock();
+        engine.link.send(comm, message, mode)?.map_or(Ok(()), |id| wait_for_send(&mut engine, id))
     }
+    if send_at_once(&message, mode) { Ok(()) } else { in_full(comm, moved(message), mode) }
 }
 
 #[inline(always)]
@@ -138,21 +157,38 @@ pub fn start_send(
     message: Option<Outgoing>,
     mode: SendMode,
 ) -> Result<Request> {
-    Ok(engine::lock().link.send(comm, message, mode)?.map_or(Request::DONE, Request::message))
+    #[inline(never)]
+    fn in_full(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<Request> {
+        Ok(engine::lock().link.send(comm, message, mode)?.map_or(Request::DONE, Request::message))
+    }
+    if send_at_once(&message, mode) {
+        Ok(Request::DONE)
+    } else {
+        in_full(comm, moved(message), mode)
+    }
 }
 
 #[inline(always)]
 pub fn receive(message: Option<Incoming>) -> Received {
-    let Some(message) = message else { return (Status::NO_PEER, Ok(())) };
-    let mut engine = engine::lock();
-    let id = engine.link.receive(message);
-    wait(&mut engine, id)
+    #[inline(never)]
+    fn in_full(message: Incoming) -> Received {
+        let mut engine = engine::lock();
+        let id = engine.link.receive(message);
+        wait(&mut engine, id)
+    }
+    let Some(Incoming(wanted, into)) = message else { return (Status::NO_PEER, Ok(())) };
+    if let Some(plain) = into.as_plain()
+        && let Some((envelope, len)) = engine::lock().catch(wanted.pattern, plain)
+    {
+        return (Status::of_message(envelope, len), Ok(()));
+    }
+    in_full(Incoming(wanted, into))
 }
 
 #[inline(always)]
 pub fn start_receive(message: Option<Incoming>) -> Request {
-    message
-        .map_or(Request::NO_PEER, |message| Request::message(engine::lock().link.receive(message)))
+    let Some(message) = message else { return Request::NO_PEER };
+    Request::message(engine::lock().link.receive(message))
 }
 
 #[inline(always)]

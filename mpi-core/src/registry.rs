@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use base::{Error, Process, Result, Settings, error, fail};
 use btl::{
-    Cards, Component, Direct, Endpoint, Job, Limits, Loopback, Post, Service, Sink, Transport,
+    Cards, Component, Direct, Endpoint, Job, Limits, Loopback, Payload, Post, Service, Sink,
+    Transport,
 };
 use parking_lot::Mutex;
 use pmi::Bootstrap;
@@ -210,6 +211,17 @@ macro_rules! transports {
                 }
             }
 
+            fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
+                match (self.routes[to.index()], self) {
+                    $((Route::$variant, Self { $name: Some(endpoint), meters, .. }) => {
+                        let len = header.len() + payload.size();
+                        meters.$name.note(len, endpoint.send_long(to, kind, header, payload))
+                    })*
+                    (Route::Own, Self { own, .. }) => own.send_long(to, kind, header, payload),
+                    _ => Post::Retry,
+                }
+            }
+
             unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
                 // SAFETY: the caller's contract is passed on.
                 unsafe {
@@ -225,7 +237,9 @@ macro_rules! transports {
 
             #[inline(always)]
             fn flush(&mut self) {
-                $(self.$name.iter_mut().for_each(Transport::flush);)*
+                $(if let Some(endpoint) = &mut self.$name {
+                    endpoint.flush();
+                })*
             }
 
             #[inline(always)]

@@ -36,6 +36,12 @@ impl Status {
     pub const EMPTY: Self = Self { source: Peer::Any, tag: None, bytes: 0, cancelled: false };
     /// Of a receive from `MPI_PROC_NULL`.
     pub const NO_PEER: Self = Self { source: Peer::Null, ..Self::EMPTY };
+
+    #[inline(always)]
+    pub(crate) fn of_message(envelope: pml::Envelope, bytes: usize) -> Self {
+        let (source, tag) = (envelope.source.0 as i32, envelope.tag.0 as i32);
+        Self { source: Peer::Rank(source), tag: Some(tag), bytes, cancelled: false }
+    }
 }
 
 impl From<&pml::Status> for Status {
@@ -44,7 +50,6 @@ impl From<&pml::Status> for Status {
         if status.cancelled {
             return Self { cancelled: true, ..Self::EMPTY };
         }
-        let (source, tag) = (status.envelope.source.0 as i32, status.envelope.tag.0 as i32);
-        Self { source: Peer::Rank(source), tag: Some(tag), bytes: status.len, cancelled: false }
+        Self::of_message(status.envelope, status.len)
     }
 }

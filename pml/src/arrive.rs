@@ -23,18 +23,20 @@ unsafe impl Sink for Arrivals<'_> {
     #[inline(always)]
     fn frame(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Flow {
         let pml = &mut *self.0;
-        if kind == wire::EAGER
-            && let Some((Header::Eager { envelope }, payload)) = Header::read(wire::EAGER, bytes)
-        {
-            let Some(id) = pml.posted.take(&envelope) else {
-                pml.keep(from, envelope, payload.len(), payload, None);
-                return Flow::Continue;
-            };
+        let Some((envelope, payload)) = wire::read_eager(kind, bytes) else {
+            return pml.other_frame(from, kind, bytes);
+        };
+        let Some(id) = pml.posted.take(&envelope) else {
+            pml.keep(from, envelope, payload.len(), payload, None);
+            return Flow::Continue;
+        };
+        if pml.requests.finish_plain(id, from, envelope, payload) {
+            pml.earn_back(from, payload.len());
+        } else {
             pml.begin(id, from, envelope, payload.len(), payload, None);
-            // What follows would only be copied twice, once to be kept and once to be received.
-            return if pml.posted.is_empty() { Flow::Pause } else { Flow::Continue };
         }
-        pml.other_frame(from, kind, bytes)
+        // What follows would only be copied twice, once to be kept and once to be received.
+        if pml.posted.is_empty() { Flow::Pause } else { Flow::Continue }
     }
 
     fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8> {
@@ -153,7 +155,7 @@ impl Pml {
         Some(id)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn begin(
         &mut self,
         id: RequestId,

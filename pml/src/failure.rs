@@ -50,6 +50,9 @@ impl Pml {
 
     #[cold]
     fn fail_for_loss(&mut self, id: RequestId, peer: Process) -> bool {
-        self.loss(peer).cloned().map(|cause| self.requests.fail(id, cause)).is_some()
+        let Some(cause) = self.loss(peer).cloned() else { return false };
+        self.withdraw(id);
+        self.requests.fail(id, cause);
+        true
     }
 }

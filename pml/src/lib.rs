@@ -10,6 +10,7 @@
 //! gives MPI's non-overtaking rule with no sequence numbers.
 
 mod arrive;
+mod catch;
 mod envelope;
 mod failure;
 mod flow;
@@ -89,6 +90,13 @@ impl Pml {
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Status> {
         self.requests.take(id)
+    }
+
+    /// The same in the usual case of a contiguous message that has succeeded, and otherwise `None`.
+    /// Any id will do.
+    #[inline(always)]
+    pub fn take_plain(&mut self, id: RequestId) -> Option<(Envelope, usize)> {
+        self.requests.take_plain(id)
     }
 
     /// Gives a request up. It goes on, and is freed when it completes.

@@ -36,7 +36,8 @@ impl Peer {
         self.listed =
             !(self.control.is_empty() && self.sends.is_empty() && self.streams.is_empty());
         if let (false, None, Some(limits)) = (self.listed, &self.lost, self.limits) {
-            self.quick_below = limits.eager_bytes.min(limits.frame_bytes - wire::EAGER_BYTES) + 1;
+            let longest = limits.eager_bytes.min(limits.frame_bytes - wire::EAGER_BYTES);
+            self.quick_below = btl::LONG_BYTES.min(longest + 1);
         }
         self.listed
     }

@@ -4,7 +4,6 @@ use base::Process;
 use btl::Transport;
 use datatype::Buffer;
 
-use crate::matching::Ticket;
 use crate::request::{Owner, Phase, Request};
 use crate::wire::Header;
 use crate::{Envelope, Pattern, Pml, RequestId, Status};
@@ -58,14 +57,12 @@ impl Pml {
 
     #[inline(always)]
     fn post(&mut self, from: Option<Process>, pattern: Pattern, into: Buffer) -> RequestId {
-        let id = self.requests.start(Request::new(
-            Phase::Posted(Ticket::default()),
-            from,
-            pattern.0,
-            into,
-        ));
-        if !from.is_some_and(|from| self.fail_if_lost(id, from)) {
-            self.requests[id].phase = Phase::Posted(self.posted.push(pattern, id));
+        let id = self.requests.start_with(
+            #[inline(always)]
+            |id| Request::new(Phase::Posted(self.posted.push(pattern, id)), from, pattern.0, into),
+        );
+        if let Some(from) = from {
+            self.fail_if_lost(id, from);
         }
         id
     }

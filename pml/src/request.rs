@@ -166,6 +166,16 @@ impl Requests {
         RequestId(self.slab.insert(request))
     }
 
+    /// The same, for a request that is built where it will lie, and from its own id.
+    #[inline(always)]
+    pub fn start_with(&mut self, request: impl FnOnce(RequestId) -> Request) -> RequestId {
+        self.unfinished += 1;
+        RequestId(self.slab.insert_with(
+            #[inline(always)]
+            |key| request(RequestId(key)),
+        ))
+    }
+
     #[inline(always)]
     pub fn any_unfinished(&self) -> bool {
         self.unfinished != 0
@@ -183,6 +193,28 @@ impl Requests {
 
     pub fn iter(&self) -> impl Iterator<Item = (RequestId, &Request)> {
         self.slab.iter().map(|(key, request)| (RequestId(key), request))
+    }
+
+    /// Completes a posted receive with a whole message, in the usual case that it is contiguous,
+    /// has room and is still wanted. Says whether it was so.
+    #[inline(always)]
+    pub fn finish_plain(
+        &mut self,
+        id: RequestId,
+        from: Process,
+        envelope: Envelope,
+        bytes: &[u8],
+    ) -> bool {
+        let request = &mut self.slab[id.0];
+        let plain = request.buffer.as_plain().filter(|_| request.owner == Owner::Caller);
+        if !plain.is_some_and(|plain| plain.unpack_if_room(bytes)) {
+            return false;
+        }
+        (request.peer, request.envelope) = (Some(from), envelope);
+        (request.len, request.done) = (bytes.len(), bytes.len());
+        request.phase = Phase::Complete { cancelled: false };
+        self.unfinished -= 1;
+        true
     }
 
     /// Gives a matched receive its next piece, and says whether that was the last.
@@ -228,9 +260,31 @@ impl Requests {
 
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Status> {
-        let status = self[id].is_complete().then(|| self[id].status())?;
-        self.slab.discard(id.0);
-        Some(status)
+        if let Some((envelope, len)) = self.take_plain(id) {
+            return Some(Status { envelope, len, cancelled: false, error: None });
+        }
+        if self[id].is_complete() { Some(self.take_unusual(id)) } else { None }
+    }
+
+    #[inline(never)]
+    fn take_unusual(&mut self, id: RequestId) -> Status {
+        self.slab.remove(id.0).status()
+    }
+
+    /// Frees a request of the caller's in the usual case that it is contiguous and has succeeded,
+    /// and gives its envelope and length.
+    #[inline(always)]
+    pub fn take_plain(&mut self, id: RequestId) -> Option<(Envelope, usize)> {
+        let request = self.slab.get(id.0).filter(|request| {
+            request.phase == Phase::Complete { cancelled: false }
+                && request.owner == Owner::Caller
+                && request.extra.is_none()
+                && request.buffer.as_plain().is_some()
+        })?;
+        let outcome = (request.envelope, request.done);
+        // It owns nothing.
+        std::mem::forget(self.slab.remove(id.0));
+        Some(outcome)
     }
 
     pub fn detach(&mut self, id: RequestId) {

@@ -1,12 +1,12 @@
 //! Sending: the one-frame fast path, and the backlog that everything else goes through.
 
 use base::Process;
-use btl::{Direct, Limits, Post, Transport};
-use datatype::Buffer;
+use btl::{Direct, Limits, Payload, Post, Transport};
+use datatype::{Buffer, Plain};
 
 use crate::peer::Peer;
 use crate::request::{Phase, Request, Requests};
-use crate::wire::Header;
+use crate::wire::{self, Header};
 use crate::{Envelope, Pml, RequestId, flow};
 
 /// One peer may be sent this many pieces of accepted messages before arrivals get their turn.
@@ -21,7 +21,6 @@ pub enum Mode {
 }
 
 /// Posts a frame of `header` and then `len` bytes of `data` from `offset`.
-#[inline(always)]
 fn post(
     net: &mut impl Transport,
     to: Process,
@@ -30,14 +29,18 @@ fn post(
     offset: usize,
     len: usize,
 ) -> bool {
-    let post = net.send(
-        to,
-        header.kind(),
-        header.len() + len,
-        #[inline(always)]
-        |out| data.pack(offset, header.write(out)),
-    );
-    post == Post::Done
+    if len < btl::LONG_BYTES {
+        let fill = |out: &mut [u8]| data.pack(offset, header.write(out));
+        return net.send(to, header.kind(), header.len() + len, fill) == Post::Done;
+    }
+    let mut front = [0; wire::MOST_HEADER_BYTES];
+    header.write(&mut front);
+    let (plain, pack) = (data.as_plain(), |out: &mut [u8]| data.pack(offset, out));
+    let payload = match &plain {
+        Some(plain) => Payload::Bytes(&plain.bytes()[offset..][..len]),
+        None => Payload::Packed(len, &pack),
+    };
+    net.send_long(to, header.kind(), &front[..header.len()], &payload) == Post::Done
 }
 
 impl Pml {
@@ -51,17 +54,40 @@ impl Pml {
         data: Buffer,
         mode: Mode,
     ) -> Option<RequestId> {
-        let len = data.len();
         if mode == Mode::Standard
-            && let Some(peer) = self.peers.get_mut(to)
-            && len < peer.quick_below
-            && let Some(credit) = peer.credit.checked_sub(flow::cost(len))
-            && post(net, to, Header::Eager { envelope }, &data, 0, len)
+            && let Some(plain) = data.as_plain()
+            && self.send_at_once(net, to, envelope, plain)
         {
-            peer.credit = credit;
             return None;
         }
         self.enqueue(net, to, envelope, data, mode)
+    }
+
+    /// Makes a standard send if it is short and nothing is in its way. Says whether it did.
+    #[inline(always)]
+    pub fn send_at_once(
+        &mut self,
+        net: &mut impl Transport,
+        to: Process,
+        envelope: Envelope,
+        data: Plain,
+    ) -> bool {
+        let len = data.size();
+        let Some(peer) = self.peers.get_mut(to).filter(|peer| len < peer.quick_below) else {
+            return false;
+        };
+        let Some(credit) = peer.credit.checked_sub(flow::cost(len)) else { return false };
+        let post = net.send(
+            to,
+            wire::EAGER,
+            wire::EAGER_BYTES + len,
+            #[inline(always)]
+            move |out| data.pack(Header::Eager { envelope }.write(out)),
+        );
+        if post == Post::Done {
+            peer.credit = credit;
+        }
+        post == Post::Done
     }
 
     #[inline(never)]

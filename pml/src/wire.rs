@@ -6,6 +6,7 @@ use crate::{Context, Envelope, RequestId, Tag};
 
 /// The bytes of a [`Header::Eager`].
 pub const EAGER_BYTES: usize = 16;
+pub const MOST_HEADER_BYTES: usize = 32;
 
 trait Field: Sized {
     const BYTES: usize;
@@ -131,6 +132,13 @@ macro_rules! headers {
 /// The kind of [`Header::Eager`].
 pub const EAGER: u8 = 0;
 
+/// The envelope and payload of a [`Header::Eager`], without the cost of the other kinds.
+#[inline(always)]
+pub fn read_eager(kind: u8, bytes: &[u8]) -> Option<(Envelope, &[u8])> {
+    let (front, payload) = bytes.split_first_chunk::<EAGER_BYTES>().filter(|_| kind == EAGER)?;
+    Some((Envelope::read(&mut &front[..])?, payload))
+}
+
 headers! {
     /// A whole message.
     0 => Eager { envelope: Envelope },
@@ -164,7 +172,7 @@ mod tests {
             let bytes: Vec<u8> = (0..rng.usize(0..48)).map(|_| rng.u8(..)).collect();
             let Some((header, payload)) = Header::read(rng.u8(0..12), &bytes) else { continue };
             assert_eq!(header.len() + payload.len(), bytes.len());
-            let mut out = [0; 32];
+            let mut out = [0; MOST_HEADER_BYTES];
             header.write(&mut out);
             assert_eq!(Header::read(header.kind(), &out[..header.len()]), Some((header, &[][..])));
             kinds_read.insert(header.kind());

@@ -206,7 +206,7 @@ impl Transport for TcpEndpoint {
         LIMITS
     }
 
-    #[inline]
+    #[inline(never)]
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
         debug_assert!(kind < KINDS && len <= LIMITS.frame_bytes && !self.closing);
         let Some(index) = self.admit(to, len) else { return Post::Retry };

@@ -6,7 +6,7 @@ use base::{Deadline, Process};
 
 use super::job::{Board, PATIENCE};
 use super::ledger::{self, Item, Ledger};
-use crate::{Cards, Direct, Endpoint, Limits, Post};
+use crate::{Cards, Direct, Endpoint, Limits, Payload, Post};
 
 pub struct Rank<'a, E> {
     pub me: Process,
@@ -63,6 +63,13 @@ impl<'a, E: Endpoint> Rank<'a, E> {
     }
 
     fn post_frame(&mut self, to: Process, number: usize, contents: &[u8]) -> Post {
+        // The three ways to post a frame take turns.
+        let (header, rest) = contents.split_at(contents.len().min(number % 33));
+        let pack = |out: &mut [u8]| out.copy_from_slice(rest);
+        let ways = [Payload::Bytes(rest), Payload::Packed(rest.len(), &pack)];
+        if let Some(payload) = ways.get(number % 5) {
+            return self.endpoint.send_long(to, ledger::kind(number), header, payload);
+        }
         let mut filled = false;
         let post = self.endpoint.send(to, ledger::kind(number), contents.len(), |body| {
             body.copy_from_slice(contents);

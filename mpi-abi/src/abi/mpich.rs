@@ -46,6 +46,18 @@ impl<F: Family> Tables<F> {
         }
         indices
     };
+
+    #[inline(always)]
+    fn made(handle: u32) -> Option<u32> {
+        Some(handle ^ Self::MADE)
+            .filter(|index| (F::PREDEFINED.len() as u32..INDEX_LIMIT).contains(index))
+    }
+
+    /// In line, it would be computed for predefined handles too, to save a branch that predicts.
+    #[inline(never)]
+    fn made_out_of_line(handle: u32) -> Option<u32> {
+        Self::made(handle)
+    }
 }
 
 impl Abi for Mpich {
@@ -64,14 +76,19 @@ impl Abi for Mpich {
     #[inline(always)]
     fn index<F: Family>(bits: usize) -> Option<u32> {
         let handle = u32::try_from(bits).ok()?;
-        if !F::PREDEFINED.is_empty() {
+        if let few @ 0..=2 = F::PREDEFINED.len() {
+            if let Some(index) = Tables::<F>::HANDLES[..few].iter().position(|&each| each == handle)
+            {
+                return Some(index as u32);
+            }
+        } else {
             let index = Tables::<F>::INDICES[slot(handle)] & 0x7f;
             if Tables::<F>::HANDLES[usize::from(index)] == handle {
                 return Some(index.into());
             }
+            return Tables::<F>::made_out_of_line(handle);
         }
-        Some(handle ^ Tables::<F>::MADE)
-            .filter(|index| (F::PREDEFINED.len() as u32..INDEX_LIMIT).contains(index))
+        Tables::<F>::made(handle)
     }
 
     #[inline(always)]

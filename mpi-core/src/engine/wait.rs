@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use base::Deadline;
 use base::fd::Waker;
+use datatype::Plain;
 use nix::poll::{PollFd, PollFlags};
-use pml::{Relief, Urgency};
+use pml::{Envelope, Pattern, Relief, Urgency};
 use smallvec::SmallVec;
 
-use super::{Engine, Guard};
+use super::{Engine, Guard, Link};
 
 /// Polls between two looks at the clock while spinning.
 const SPINS_PER_LOOK: u32 = 128;
@@ -72,6 +73,19 @@ impl Guard {
         }
     }
 
+    /// Spins briefly for a short message, if this rank has nothing else to do. See [`Pml::catch`].
+    ///
+    /// [`Pml::catch`]: pml::Pml::catch
+    #[inline(always)]
+    pub fn catch(&mut self, pattern: Pattern, into: Plain) -> Option<(Envelope, usize)> {
+        if self.is_shared() || self.crowded || self.armed || !self.tasks.is_idle() {
+            return None;
+        }
+        self.flush();
+        let Link { pml, net, .. } = &mut self.link;
+        pml.catch(net, pattern, into, SPINS_PER_LOOK)
+    }
+
     /// Makes progress once, for a call that must not wait, and then asks `ready`.
     #[inline]
     pub fn test_for<R>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<R>) -> Option<R> {
@@ -118,6 +132,8 @@ impl Guard {
             self.rest(idleness, deadline);
         } else if self.is_shared() {
             self.give_way();
+        } else {
+            std::hint::spin_loop();
         }
     }
 

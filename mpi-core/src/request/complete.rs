@@ -80,7 +80,8 @@ impl Engine {
     /// A null request counts as inactive.
     #[inline(always)]
     fn state_at(&mut self, batch: &impl Batch, index: usize) -> Result<State> {
-        batch.get(index)?.map_or(Ok(State::Inactive), |request| self.state(request))
+        let Some(request) = batch.get(index)? else { return Ok(State::Inactive) };
+        self.state(request)
     }
 
     /// `None` while it runs.
@@ -90,6 +91,22 @@ impl Engine {
             Ok(State::Running) => None,
             other => Some(other),
         }
+    }
+}
+
+impl Engine {
+    /// Uses a request up if it is a send or a receive that has succeeded in the usual way.
+    #[inline(always)]
+    fn take_plain(&mut self, request: Request) -> Option<Completion> {
+        let status = match request.form() {
+            Form::Done => Status::EMPTY,
+            Form::Message(id) => {
+                let (envelope, len) = self.link.pml.take_plain(id)?;
+                Status::of_message(envelope, len)
+            }
+            Form::NoPeer | Form::Task(_) => return None,
+        };
+        Some(Completion { status, failure: None, freed: true })
     }
 }
 
@@ -116,29 +133,43 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
             first_running = index;
         }
     }
-    let none_running = |engine: &mut Engine| {
-        while first_running < batch.size() {
-            if matches!(engine.state_at(batch, first_running), Ok(State::Running)) {
-                return None;
-            }
-            first_running += 1;
-        }
-        Some(())
-    };
-    if engine.look_for(patience, none_running).is_none() {
-        return Ok(false);
-    }
-    for index in 0..batch.size() {
-        let completion = match batch.get(index)? {
-            // It may be stale by now, if it stands in the array twice.
-            Some(request) if engine.state(request)? == State::Complete => {
-                engine.collect(request, consume)
-            }
-            _ => Completion::EMPTY,
+    engine.flush();
+    if patience == Patience::Test {
+        let none_running = |engine: &mut Engine| {
+            let is_running = |&index: &usize| engine.state_at(batch, index) == Ok(State::Running);
+            let running = (first_running..batch.size()).find(is_running);
+            first_running = running.unwrap_or(batch.size());
+            running.is_none().then_some(())
         };
-        batch.complete(index, index, completion);
+        if engine.test_for(none_running).is_none() {
+            return Ok(false);
+        }
+    }
+    // Each is collected while later ones are still on their way.
+    for index in 0..batch.size() {
+        let request = batch.get(index)?;
+        match request.filter(|_| consume == Consume::Yes).and_then(|each| engine.take_plain(each)) {
+            Some(completion) => batch.complete(index, index, completion),
+            None => batch.complete(index, index, engine.wait_and_collect(request, consume)?),
+        }
     }
     Ok(true)
+}
+
+impl Guard {
+    #[inline(never)]
+    fn wait_and_collect(
+        &mut self,
+        request: Option<Request>,
+        consume: Consume,
+    ) -> Result<Completion> {
+        let Some(request) = request else { return Ok(Completion::EMPTY) };
+        // It may be stale by now, if it stands in the array twice.
+        Ok(match self.wait_for(|engine| engine.settled(request))? {
+            State::Complete => self.collect(request, consume),
+            _ => Completion::EMPTY,
+        })
+    }
 }
 
 /// Completes the first request that can be. The result is as for [`some`].

@@ -179,6 +179,11 @@ impl Tasks {
         true
     }
 
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.driven.is_empty() && !self.has_callbacks()
+    }
+
     /// Advances every driven task, and says whether one has stopped running.
     #[inline(always)]
     pub fn drive(&mut self, link: &mut Link) -> bool {

@@ -135,6 +135,7 @@ impl World {
             66..70 => self.cancel(),
             70 => self.detach(),
             71 => self.relieve(me),
+            72..78 => self.catch(me, wanted),
             _ => drop(self.progress(me)),
         }
         self.reap();
@@ -198,6 +199,20 @@ impl World {
         let request =
             self.pmls[me].receive(&mut self.net.port(me), from, Self::pattern(wanted), buffer);
         self.open.push(Operation { me, request, role: Role::Receive { receive, wanted }, memory });
+    }
+
+    fn catch(&mut self, me: usize, wanted: Wanted) {
+        let (memory, buffer) = Memory::new(self.random_len(), &mut self.rng);
+        let caught = buffer.as_plain().and_then(|plain| {
+            self.pmls[me].catch(&mut self.net.port(me), Self::pattern(wanted), plain, 3)
+        });
+        let receive = caught.map(|_| self.model.receive(me, wanted));
+        self.observe(me);
+        if let Some(((envelope, len), receive)) = caught.zip(receive) {
+            let role = Role::Receive { receive, wanted };
+            let operation = Operation { me, request: RequestId(0), role, memory };
+            self.check(&operation, &Status { envelope, len, cancelled: false, error: None });
+        }
     }
 
     fn probe(&mut self, me: usize, wanted: Wanted) {
@@ -274,6 +289,12 @@ impl World {
 
     fn progress(&mut self, me: usize) -> bool {
         let moved = self.pmls[me].progress(&mut self.net.port(me));
+        self.observe(me);
+        moved
+    }
+
+    /// Tells the model what has just arrived at `me`.
+    fn observe(&mut self, me: usize) {
         for event in std::mem::take(&mut self.net.log) {
             match event {
                 Event::Frame(from, Header::Eager { .. } | Header::First { .. }) => {
@@ -314,7 +335,6 @@ impl World {
         let beyond: usize =
             kept.iter().map(|bytes| bytes.saturating_sub(self.bounds.window_bytes)).sum();
         assert!(beyond <= self.bounds.growth_bytes, "the bound on buffering is broken");
-        moved
     }
 
     /// Checks and frees every request that is complete.

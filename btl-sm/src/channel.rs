@@ -1,0 +1,379 @@
+//! One process's end of the two rings between it and another.
+//!
+//! What a message costs is the travel of cache lines between cores. A fresh slot travels twice,
+//! since the sender must first take it from the receiver that polls it. A line that has just
+//! brought a frame is here already. So each pair also has two slots, the *batons*, that belong to
+//! whoever last received a frame in them, and a sender that holds one uses it. Frames are
+//! numbered, and the receiver looks for the next in the ring and in the batons that it lacks.
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::cache;
+use crate::ring::{INLINE_BYTES, LINE, Ring, Slot};
+
+/// A stamp is a frame's number above two bits, which give its direction and make it non-zero.
+const STAMP_STEP: u32 = 4;
+/// A frame with none of these bits in its stamp goes by the ring. So no slot is left alone until
+/// the numbers wrap and its old stamp looks new.
+const BY_BATON: u32 = 0xffff * STAMP_STEP;
+
+/// How much of the data area is fetched ahead of its use.
+const CLAIM_BYTES: usize = 2048;
+
+/// Totals since the ring was made, both wrapping.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Cursor {
+    slots: u32,
+    bytes: u32,
+}
+
+impl Cursor {
+    fn pack(self) -> u64 {
+        u64::from(self.slots) | u64::from(self.bytes) << 32
+    }
+
+    fn unpack(word: u64) -> Self {
+        Self { slots: word as u32, bytes: (word >> 32) as u32 }
+    }
+}
+
+fn line_after(position: u32, len: usize) -> u32 {
+    position.wrapping_add((len + LINE - 1) as u32) & !(LINE as u32 - 1)
+}
+
+pub struct Channel {
+    outgoing: Ring,
+    written: Cursor,
+    /// What the peer had consumed when last asked.
+    consumed: Cursor,
+    next_sent: u32,
+    incoming: Ring,
+    read: Cursor,
+    next_received: u32,
+    /// The first `held` are this end's, the latest last.
+    batons: [NonNull<Slot>; 2],
+    held: usize,
+}
+
+// SAFETY: it points only into its rings, which are `Send`.
+unsafe impl Send for Channel {}
+
+impl Channel {
+    /// The two ends give the same rings and opposite sides.
+    pub fn new(rings: [Ring; 2], side: bool) -> Self {
+        let (outgoing, incoming) = (rings[usize::from(side)], rings[usize::from(!side)]);
+        let first_stamp = |side| STAMP_STEP | u32::from(side) << 1 | 1;
+        Self {
+            outgoing,
+            written: Cursor::default(),
+            consumed: Cursor::default(),
+            next_sent: first_stamp(side),
+            incoming,
+            read: Cursor::default(),
+            next_received: first_stamp(!side),
+            batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0)),
+            held: 1,
+        }
+    }
+
+    /// Appends a frame, unless the ring is full. One that does not fit a slot starts `skip`
+    /// bytes into a cache line.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        kind: u8,
+        len: usize,
+        skip: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        if len > INLINE_BYTES {
+            return self.push_long(kind, len, skip, fill);
+        }
+        let Some(slot) = self.take_slot() else { return false };
+        self.publish(
+            slot,
+            kind,
+            len,
+            #[inline(always)]
+            |bytes| fill(&mut bytes[..len]),
+        );
+        true
+    }
+
+    #[inline(never)]
+    fn push_long(
+        &mut self,
+        kind: u8,
+        len: usize,
+        skip: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let before_end = self.outgoing.before_end(self.written.bytes);
+        let gap = if skip + len > before_end { before_end + skip } else { skip };
+        let position = self.written.bytes.wrapping_add(gap as u32);
+        let (end, area) = (line_after(position, len), self.outgoing.geometry.data_bytes);
+        if !self.has_room(|consumed| end.wrapping_sub(consumed.bytes) <= area) {
+            return false;
+        }
+        let Some(slot) = self.take_slot() else { return false };
+        // SAFETY: the peer has finished with this stretch, and nothing points it here yet.
+        fill(unsafe { &mut *self.outgoing.data(position, len) });
+        self.written.bytes = end;
+        self.publish(slot, kind, len, |bytes| bytes[..4].copy_from_slice(&position.to_ne_bytes()));
+        if len <= CLAIM_BYTES {
+            self.claim_data(len);
+        }
+        true
+    }
+
+    /// A slot that the peer has finished with, and that is then to be published.
+    #[inline(always)]
+    fn take_slot(&mut self) -> Option<NonNull<Slot>> {
+        if self.held != 0 && self.next_sent & BY_BATON != 0 {
+            self.held -= 1;
+            return Some(self.batons[self.held & 1]);
+        }
+        let (used, slots) = (self.written.slots, self.outgoing.geometry.slots);
+        self.has_room(|consumed| used.wrapping_sub(consumed.slots) < slots).then_some(())?;
+        self.written.slots = used.wrapping_add(1);
+        Some(self.outgoing.slot(used))
+    }
+
+    #[inline(always)]
+    fn publish(
+        &mut self,
+        slot: NonNull<Slot>,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8; INLINE_BYTES]),
+    ) {
+        // SAFETY: the rings outlive the channel.
+        let slot = unsafe { slot.as_ref() };
+        slot.body.with_mut(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the peer does not look at the body until the stamp changes.
+                let body = unsafe { &mut *body };
+                fill(&mut body.bytes);
+                body.label = (len as u32) << 8 | u32::from(kind);
+            },
+        );
+        slot.stamp.store(self.next_sent, Release);
+        self.next_sent = self.next_sent.wrapping_add(STAMP_STEP);
+    }
+
+    /// Nobody polls the data area, so its lines can be taken back from the peer's cache while
+    /// nothing waits for them. The next frame is likely to be as long as the last.
+    #[inline(never)]
+    fn claim_data(&self, len: usize) {
+        let Cursor { bytes: position, .. } = self.written;
+        let free = self.outgoing.geometry.data_bytes - position.wrapping_sub(self.consumed.bytes);
+        let len = len.min(free as usize).min(self.outgoing.before_end(position));
+        let start = self.outgoing.data(position, len).cast::<u8>();
+        (0..len).step_by(LINE).for_each(|offset| cache::claim(start.wrapping_add(offset)));
+    }
+
+    #[inline(always)]
+    fn has_room(&mut self, suffices: impl Fn(Cursor) -> bool) -> bool {
+        suffices(self.consumed) || self.refresh() && suffices(self.consumed)
+    }
+
+    /// Asks how far the peer is, and says whether it has moved.
+    pub fn refresh(&mut self) -> bool {
+        let now = Cursor::unpack(self.outgoing.control().consumed.0.load(Acquire));
+        std::mem::replace(&mut self.consumed, now) != now
+    }
+
+    pub fn set_wants_room(&self, wants: bool) {
+        self.outgoing.control().wants_room.0.store(wants.into(), Relaxed);
+    }
+
+    pub fn peer_wants_room(&self) -> bool {
+        self.incoming.control().wants_room.0.load(Relaxed) != 0
+    }
+
+    /// The slot that has the next frame, and which baton it is.
+    #[inline(always)]
+    fn find(&self) -> Option<(NonNull<Slot>, Option<usize>)> {
+        // SAFETY: the rings outlive the channel.
+        let has_it = |slot: NonNull<Slot>| {
+            unsafe { slot.as_ref() }.stamp.load(Acquire) == self.next_received
+        };
+        for index in 0..2 {
+            if index >= self.held && has_it(self.batons[index]) {
+                return Some((self.batons[index], Some(index)));
+            }
+        }
+        let slot = self.incoming.slot(self.read.slots);
+        has_it(slot).then_some((slot, None))
+    }
+
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        self.find().is_some()
+    }
+
+    /// Shows the oldest frame to `take`, and then gives its space back.
+    #[inline(always)]
+    pub fn pop<R>(&mut self, take: impl FnOnce(u8, &[u8]) -> R) -> Option<R> {
+        let Some((slot, baton)) = self.find() else {
+            // A reply will come in the baton that left last. Asking for it as a writer would
+            // brings it in one trip, ready for the next frame from here.
+            self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
+            return None;
+        };
+        // A reply's slot can travel while this frame is dealt with.
+        let reply = if baton.is_some() { slot } else { self.outgoing.slot(self.written.slots) };
+        cache::claim(reply.as_ptr().cast());
+        let mut next = self.read;
+        // SAFETY: the rings outlive the channel.
+        let result = unsafe { slot.as_ref() }.body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the stamp says that the peer has finished with this slot and its data, and
+                // it will not write them again until they are given back.
+                let body = unsafe { &*body };
+                let len = (body.label >> 8) as usize;
+                let bytes = body.bytes.get(..len).unwrap_or_else(|| {
+                    let position = u32::from_ne_bytes(std::array::from_fn(|i| body.bytes[i]));
+                    next.bytes = line_after(position, len);
+                    // SAFETY: as above.
+                    unsafe { &*self.incoming.data(position, len) }
+                });
+                take(body.label as u8, bytes)
+            },
+        );
+        match baton {
+            Some(index) => {
+                self.batons.swap(index, self.held & 1);
+                self.held += 1;
+            }
+            None => next.slots = next.slots.wrapping_add(1),
+        }
+        (self.read, self.next_received) = (next, self.next_received.wrapping_add(STAMP_STEP));
+        self.incoming.control().consumed.0.store(next.pack(), Release);
+        Some(result)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::ring::Geometry;
+
+    pub fn pair(slots: u32, data_bytes: u32) -> (Channel, Channel) {
+        let rings = [(); 2].map(|()| Ring::leaked(Geometry { slots, data_bytes }));
+        (Channel::new(rings, false), Channel::new(rings, true))
+    }
+
+    /// Sends a frame and takes it.
+    #[cfg(not(loom))]
+    fn pass(from: &mut Channel, to: &mut Channel, len: usize) {
+        assert!(!to.is_ready());
+        assert!(from.push(len as u8, len, len % 7 * 9, |out| out.fill(len as u8)));
+        assert!(!from.is_ready());
+        let frame = to.pop(|kind, bytes| (kind, bytes.to_vec()));
+        assert_eq!(frame, Some((len as u8, vec![len as u8; len])));
+    }
+
+    #[cfg(not(loom))]
+    #[test]
+    fn frames_survive_the_wrap_of_every_counter() {
+        let (mut sender, mut receiver) = pair(4, 1024);
+        let start = Cursor { slots: u32::MAX - 1, bytes: u32::MAX - 639 };
+        (sender.written, sender.consumed, receiver.read) = (start, start, start);
+        sender.next_sent = sender.next_sent.wrapping_sub(5 * STAMP_STEP);
+        receiver.next_received = sender.next_sent;
+        (0..=256).for_each(|len| pass(&mut sender, &mut receiver, len));
+    }
+
+    #[cfg(not(loom))]
+    #[test]
+    fn replies_go_by_baton_yet_no_slot_grows_stale() {
+        let (mut a, mut b) = pair(4, 1024);
+        for turn in 0..3 << 16 {
+            pass(&mut a, &mut b, turn % 100);
+            pass(&mut b, &mut a, turn % 60);
+        }
+        assert_eq!((a.written.slots, b.written.slots), (3, 3));
+    }
+
+    #[cfg(not(loom))]
+    #[test]
+    fn any_interleaving_keeps_each_direction_in_order() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (a, b) = pair(4, 1024);
+        let (mut ends, mut sent, mut received) = ([a, b], [0usize; 2], [0usize; 2]);
+        let contents = |number: usize| vec![number as u8; number * 37 % 200];
+        for _ in 0..200_000 {
+            let end = rng.usize(0..2);
+            if rng.bool() {
+                let bytes = contents(sent[end]);
+                let fill = |out: &mut [u8]| out.copy_from_slice(&bytes);
+                sent[end] += usize::from(ends[end].push(0, bytes.len(), rng.usize(0..LINE), fill));
+            } else if let Some(bytes) = ends[end].pop(|_, bytes| bytes.to_vec()) {
+                assert_eq!(bytes, contents(received[end]));
+                received[end] += 1;
+            } else {
+                assert_eq!(received[end], sent[1 - end]);
+            }
+        }
+        assert!(received.iter().all(|&count| count > 30_000));
+    }
+
+    #[cfg(not(loom))]
+    #[test]
+    fn a_full_data_area_refuses_until_a_frame_is_taken() {
+        let (mut sender, mut receiver) = pair(16, 1024);
+        let mut push = || sender.push(0, 250, 0, |_| {});
+        assert_eq!([(); 5].map(|()| push()), [true, true, true, true, false]);
+        receiver.pop(|_, _| ());
+        assert_eq!([(); 2].map(|()| push()), [true, false]);
+    }
+
+    #[cfg(loom)]
+    fn send(channel: &mut Channel, kind: u8, len: usize) {
+        while !channel.push(kind, len, 0, |out| out.fill(kind)) {
+            loom::thread::yield_now();
+        }
+    }
+
+    #[cfg(loom)]
+    fn expect(channel: &mut Channel, kind: u8, len: usize) {
+        let frame = loop {
+            match channel.pop(|kind, bytes| (kind, bytes.to_vec())) {
+                Some(frame) => break frame,
+                None => loom::thread::yield_now(),
+            }
+        };
+        assert_eq!(frame, (kind, vec![kind; len]));
+    }
+
+    #[cfg(loom)]
+    #[test]
+    fn slots_are_reused_without_a_race() {
+        loom::model(|| {
+            let (mut sender, mut receiver) = pair(1, 128);
+            let frames = [(0, 8), (1, 100), (2, 8)];
+            loom::thread::spawn(move || frames.map(|(kind, len)| send(&mut sender, kind, len)));
+            frames.map(|(kind, len)| expect(&mut receiver, kind, len));
+        });
+    }
+
+    #[cfg(loom)]
+    #[test]
+    fn batons_change_hands_without_a_race() {
+        loom::model(|| {
+            let exchange = |mut channel| {
+                for kind in 0..2 {
+                    send(&mut channel, kind, 8);
+                    expect(&mut channel, kind, 8);
+                }
+            };
+            let (a, b) = pair(1, 128);
+            loom::thread::spawn(move || exchange(a));
+            exchange(b);
+        });
+    }
+}

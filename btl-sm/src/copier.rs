@@ -1,0 +1,89 @@
+//! How long frames get into a ring: through the caches, or past them.
+//!
+//! Between cores that share a cache, plain stores are the fastest. Between chiplets or sockets,
+//! taking each line back from the receiver's cache costs far more than going through memory.
+//! Which holds differs by peer and changes when a process or a virtual core moves, so now and
+//! then one frame is timed each way.
+
+use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::time::Instant;
+
+use crate::cache;
+
+/// Frames between two comparisons, and after one that spoke for a change.
+const SETTLED_FRAMES: u32 = 128;
+const DOUBTFUL_FRAMES: u32 = 4;
+/// Going past the caches leaves the receiver to read from memory, so it has to win by this much.
+const MARGIN: f32 = 1.5;
+
+#[derive(Default)]
+pub struct Copier {
+    past_caches: bool,
+    /// Whether the last comparison spoke for a change. It takes two in a row.
+    doubtful: bool,
+    /// The next comparison begins when this is zero.
+    frames_left: u32,
+    /// The seconds that a byte took the usual way, in the middle of a comparison.
+    usual_cost: Option<f32>,
+}
+
+impl Copier {
+    /// Whether the next copy would be an ordinary one, so that the frame may as well be packed in
+    /// place. If so, it counts as made.
+    pub fn skip_if_plain(&mut self) -> bool {
+        let plain = !self.past_caches && self.frames_left != 0;
+        self.frames_left -= u32::from(plain);
+        plain
+    }
+
+    pub fn copy(&mut self, to: &mut [u8], from: &[u8]) {
+        let past_caches = self.past_caches ^ self.usual_cost.is_some();
+        let began = (self.frames_left == 0).then(Instant::now);
+        if past_caches {
+            cache::copy_past(to, from)
+        } else {
+            to.copy_from_slice(from)
+        }
+        match began {
+            None => self.frames_left -= 1,
+            Some(began) => {
+                fence(SeqCst);
+                self.learn(began.elapsed().as_secs_f32() / from.len() as f32);
+            }
+        }
+    }
+
+    fn learn(&mut self, cost: f32) {
+        let Some(usual) = self.usual_cost.take() else {
+            self.usual_cost = Some(cost);
+            return;
+        };
+        let (through, past) = if self.past_caches { (cost, usual) } else { (usual, cost) };
+        let disagrees = (past * MARGIN < through) != self.past_caches;
+        self.past_caches ^= disagrees && self.doubtful;
+        self.doubtful = disagrees && !self.doubtful;
+        self.frames_left = if self.doubtful { DOUBTFUL_FRAMES } else { SETTLED_FRAMES };
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// Runs one comparison in which the two ways cost this much, and returns the way then in use.
+    fn compare(copier: &mut Copier, through: f32, past: f32) -> bool {
+        let costs = if copier.past_caches { [past, through] } else { [through, past] };
+        costs.into_iter().for_each(|cost| copier.learn(cost));
+        copier.past_caches
+    }
+
+    #[test]
+    fn the_way_changes_after_two_clear_verdicts_in_a_row() {
+        let copier = &mut Copier::default();
+        let mut ways = |costs: &[f32]| -> Vec<bool> {
+            costs.iter().map(|&through| compare(copier, through, 1.0)).collect()
+        };
+        assert_eq!(ways(&[1.2, 1.2, 9.0, 0.5, 9.0]), [false; 5]);
+        assert_eq!(ways(&[3.0, 0.5, 3.0, 0.5, 0.5]), [true, true, true, true, false]);
+    }
+}
