@@ -56,7 +56,6 @@ impl Hints {
         hints.set("host", base::hostname());
         hints.set("arch", std::env::consts::ARCH);
         let _ = std::env::current_dir().inspect(|folder| hints.set("wdir", folder.display()));
-        hints.add_job();
         hints
     }
 

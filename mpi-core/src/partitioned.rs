@@ -3,7 +3,8 @@
 //! The n-th send and the n-th receive that two ranks set up with one tag derive the same private
 //! context, so they pair with no handshake. Each partition leaves as it becomes ready, as a message
 //! tagged with its number. The receiver places it by that tag and its length, so the two sides may
-//! cut the buffer differently.
+//! cut the buffer differently. In place of a source, which the context implies, a message gives the
+//! number of messages in the round, so a round ends even if the two sides' sizes differ.
 
 use std::any::Any;
 
@@ -33,8 +34,10 @@ struct Channel {
     partition_bytes: usize,
     /// For each partition, whether it is ready or how many of its bytes have arrived.
     progress: Vec<usize>,
-    /// Partitions not yet ready, or bytes not yet matched. An empty buffer counts as one byte.
+    /// Partitions not yet ready, or messages not yet matched: one, until the first says how many.
     outstanding: usize,
+    /// The bytes matched in this round, once any message is.
+    matched: Option<usize>,
     /// Each with the offset and length of its data.
     in_flight: Vec<(RequestId, usize, usize)>,
     error: Option<Error>,
@@ -67,6 +70,7 @@ pub fn init(
         buffer,
         progress: vec![0; partitions],
         outstanding: 0,
+        matched: None,
         in_flight: Vec::new(),
         error: None,
     };
@@ -94,7 +98,9 @@ impl Channel {
 
     fn send(&mut self, link: &mut Link, partition: usize) {
         let Some((_, to, context)) = self.peer else { return };
-        let envelope = Envelope { context, source: self.comm.rank(), tag: Tag(partition as u32) };
+        let messages = if self.partition_bytes == 0 { 1 } else { self.progress.len() };
+        let envelope =
+            Envelope { context, source: Rank(messages as u32), tag: Tag(partition as u32) };
         let data = self.buffer.slice(partition * self.partition_bytes, self.partition_bytes);
         let pending = link.pml.send(&mut link.net, to, envelope, data, Mode::Standard);
         self.in_flight.extend(pending.map(|id| (id, 0, 0)));
@@ -102,10 +108,9 @@ impl Channel {
 
     /// Stops at the end of this round, since the sender may have begun the next.
     fn match_arrivals(&mut self, link: &mut Link) {
-        let Some((rank, from, context)) = self.peer else { return };
+        let Some((_, from, context)) = self.peer else { return };
         while self.outstanding != 0 {
-            let Some((message, status)) = link.pml.claim(Pattern::new(context, Some(rank), None))
-            else {
+            let Some((message, status)) = link.pml.claim(Pattern::new(context, None, None)) else {
                 if let Some(cause) = link.pml.loss(from) {
                     (self.outstanding, self.error) = (0, Some(cause.clone()));
                 }
@@ -116,7 +121,11 @@ impl Channel {
             let id =
                 link.pml.receive_claimed(&mut link.net, message, self.buffer.slice(offset, len));
             self.in_flight.push((id, offset, len));
-            self.outstanding = self.outstanding.saturating_sub(status.len.max(1));
+            if self.matched.is_none() {
+                self.outstanding = status.envelope.source.0 as usize;
+            }
+            self.outstanding -= 1;
+            *self.matched.get_or_insert(0) += len;
         }
     }
 
@@ -134,9 +143,10 @@ impl Channel {
 impl Task for Channel {
     fn start(&mut self, link: &mut Link) -> Result<()> {
         self.progress.fill(0);
+        self.matched = None;
         self.outstanding = match self.side {
             Side::Send => self.progress.len(),
-            Side::Receive => self.peer.map_or(0, |_| self.buffer.len().max(1)),
+            Side::Receive => self.peer.map_or(0, |_| 1),
         };
         if self.side == Side::Send && self.progress.is_empty() {
             self.send(link, 0);
@@ -161,7 +171,7 @@ impl Task for Channel {
         let status = self.peer.map_or(Status::NO_PEER, |(rank, ..)| Status {
             source: Peer::Rank(rank.0 as i32),
             tag: Some(self.tag.0 as i32),
-            bytes: self.buffer.len(),
+            bytes: self.matched.unwrap_or(self.buffer.len()),
             cancelled: false,
         });
         Step::Done(status, self.error.take())

@@ -40,6 +40,10 @@ impl Settings {
             sources.unwrap_or_else(|| DECLARATIONS.iter().map(|each| state.source(each)).collect());
         Self::from_sources(state.settled.insert(sources).clone())
     }
+
+    pub fn is_settled() -> bool {
+        state().settled.is_some()
+    }
 }
 
 impl Declaration {

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use base::{Class, Error, Result, error};
+use datatype::Basic;
 use mpi_core::attribute::Keyval;
 use mpi_core::errhandler::{Blame, Errhandler, Handled};
 use mpi_core::op::Operator;
@@ -11,7 +12,7 @@ use mpi_core::request::Request;
 use mpi_core::types::Type;
 use mpi_core::{Communicator, Group, Hints, Info, Kind, Object};
 
-use super::{Decode, Out};
+use super::{Count, Decode, Int, Out};
 use crate::abi::constants::{MPI_KEYVAL_INVALID, named};
 use crate::abi::{Abi, Family, Raw, Target};
 
@@ -150,6 +151,29 @@ impl<K: Family + Kind> Decode<Handle<K>> for &Object<K> {
     #[inline(always)]
     unsafe fn decode(raw: Handle<K>, _: &'static str) -> Result<Self> {
         raw.get()
+    }
+}
+
+/// The datatype of a buffer, with the buffer's count. As on MPICH, a buffer of no items may have
+/// `MPI_DATATYPE_NULL`.
+pub struct ItemType<N>(pub Handle<Type>, pub Count<N>);
+
+impl<N: Int> Decode<ItemType<N>> for Handle<Type> {
+    #[inline(always)]
+    unsafe fn decode(ItemType(handle, count): ItemType<N>, _: &'static str) -> Result<Self> {
+        let is_unused = handle.is_null() && count.0.wide() == 0;
+        Ok(if is_unused { Self::of_index(Basic::Byte as u32) } else { handle })
+    }
+}
+
+impl<N: Int> Decode<ItemType<N>> for &Object<Type> {
+    #[inline(always)]
+    unsafe fn decode(ItemType(handle, count): ItemType<N>, _: &'static str) -> Result<Self> {
+        #[cold]
+        fn if_unused(error: Error, is_unused: bool) -> Result<&'static Object<Type>> {
+            is_unused.then(|| Type::basic(Basic::Byte)).ok_or(error)
+        }
+        handle.get().or_else(|error| if_unused(error, handle.is_null() && count.0.wide() == 0))
     }
 }
 

@@ -19,7 +19,7 @@ mod text;
 use base::Result;
 pub use callback::*;
 pub use form::Form;
-pub use handle::{Handle, KeyvalArg, Subject};
+pub use handle::{Handle, ItemType, KeyvalArg, Subject};
 pub use memory::{Address, Array, Out};
 pub use number::{Count, Dimensions, Int, IntForm, Length, PeerArg, Quote, TagArg, non_negative};
 pub use status::{StatusOut, read_status, write_status};

@@ -46,7 +46,8 @@ pub fn free_keyval<K: Kind>(handle: Out<KeyvalArg>) -> Result<()> {
     let key = handle.get().get()?;
     key.check_serves::<K>()?;
     key.check_not_predefined()?;
-    key.share().release()?;
+    // Delete callbacks free their own key, once for each attribute, and the other MPIs let them.
+    let _ = key.share().release();
     handle.give(KeyvalArg::INVALID)
 }
 

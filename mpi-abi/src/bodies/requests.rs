@@ -94,20 +94,17 @@ impl<'a, H: Handles> Arrays<'a, H> {
         Self { handles, indices, statuses, failures: Vec::new() }
     }
 
-    /// Ends a call that reports `reported` statuses, whose error fields are set only on failure.
+    /// Ends a call that reports `reported` statuses. The standard promises their error fields only
+    /// on failure, but MPICH and Open MPI always set them, and programs read them.
     #[inline(always)]
     fn finish(self, reported: usize) -> Outcome {
-        if self.failures.is_empty() {
-            Ok(())
-        } else {
-            Err(in_status(self.statuses, reported, self.failures))
-        }
+        self.statuses.clear_errors(reported);
+        if self.failures.is_empty() { Ok(()) } else { Err(in_status(self.statuses, self.failures)) }
     }
 }
 
 #[cold]
-fn in_status(statuses: StatusOut, reported: usize, mut failures: Vec<(usize, Failure)>) -> Failure {
-    (0..reported).for_each(|nth| statuses.set_error_at(nth, MPI_SUCCESS));
+fn in_status(statuses: StatusOut, mut failures: Vec<(usize, Failure)>) -> Failure {
     for (nth, Failure(failure)) in &failures {
         statuses.set_error_at(*nth, codes::code_for(&failure.0, failure.0.to_string()));
     }
@@ -163,7 +160,7 @@ fn all<H: Handles>(handles: H, flag: Option<Out<c_int>>, statuses: *mut CStatus)
     let mut arrays = Arrays::new(handles, &[], StatusOut::array(statuses, handles.count())?);
     let done = request::all(&mut arrays, if flag.is_some() { Test } else { Wait }, H::CONSUME)?;
     flag.inspect(|flag| flag.set(done.into()));
-    arrays.finish(handles.count())
+    arrays.finish(if done { handles.count() } else { 0 })
 }
 
 #[inline(always)]

@@ -1,6 +1,8 @@
 //! The tool interface's control variables, which are the settings, and performance variables.
 
-use base::settings::{Declaration, Typed};
+use std::sync::OnceLock;
+
+use base::settings::{Declaration, Settings, Typed};
 use datatype::Basic;
 use mpi_core::tools;
 use mpi_core::tools::catalogue::Listed;
@@ -46,7 +48,10 @@ pub fn t_cvar_get_info(
     offer(datatype, Handle::of_index(basic as u32));
     offer(enumeration, NO_ENUMERATION);
     offer(bind, MPI_T_BIND_NO_OBJECT);
-    offer(scope, MPI_T_SCOPE_LOCAL);
+    // A tool that comes too late is told so, and the answer may never change.
+    static IS_TOO_LATE: OnceLock<bool> = OnceLock::new();
+    let is_too_late = *IS_TOO_LATE.get_or_init(Settings::is_settled);
+    offer(scope, if is_too_late { MPI_T_SCOPE_READONLY } else { MPI_T_SCOPE_LOCAL });
     Ok(())
 }
 

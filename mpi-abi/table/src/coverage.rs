@@ -18,7 +18,7 @@ pub fn coverage_page() -> String {
                 chapter.iter().any(|other| other.name.strip_suffix("_c") == Some(&function.name));
             let large = if has_large { "(_c)" } else { "" };
             let removed = if function.has_flag("removed") { "†" } else { "" };
-            format!("`{}{large}`{removed}", &function.name["MPI_".len()..])
+            format!("`{}{large}`{removed}", function.name.trim_start_matches("MPI_"))
         };
         let entries: Vec<_> =
             chapter.iter().filter(|function| !function.name.ends_with("_c")).map(entry).collect();

@@ -38,6 +38,13 @@ fn export(function: &Function) -> String {
     )
 }
 
+/// The name of the count, if the last three parameters describe a buffer.
+fn count_of_items(parameters: &[Parameter]) -> Option<&'static str> {
+    let last: &[Parameter; 3] = parameters.last_chunk()?;
+    let meanings = last.map(|each| (each.extent == Extent::One).then_some(each.meaning.name));
+    (meanings == ["buffer", "count", "datatype"].map(Some)).then_some(last[1].name)
+}
+
 fn checked_call(function: &Function, body: &str) -> String {
     let mut steps = String::new();
     if !function.has_flag("anytime") {
@@ -47,7 +54,8 @@ fn checked_call(function: &Function, body: &str) -> String {
         };
     }
     let mut arguments = Vec::new();
-    for parameter @ Parameter { name, meaning, extent, .. } in &function.parameters {
+    for (at, parameter) in function.parameters.iter().enumerate() {
+        let Parameter { name, meaning, extent, .. } = parameter;
         let is_integer = matches!(function.types(parameter).rust, "c_int" | "isize" | "i64");
         match extent {
             Extent::ArrayOf(length) => {
@@ -56,6 +64,9 @@ fn checked_call(function: &Function, body: &str) -> String {
                 ));
             }
             _ if meaning.role == Role::Length => {}
+            _ if let Some(count) = count_of_items(&function.parameters[..=at]) => {
+                arguments.push(format!("decode(ItemType(r#{name}, r#{count}), {name:?})?"));
+            }
             // It has nothing to decode, and a body that takes any width could not say into what.
             _ if is_integer && !parameter.is_indirect() => arguments.push(format!("r#{name}")),
             _ => arguments.push(format!("decode(r#{name}, {name:?})?")),

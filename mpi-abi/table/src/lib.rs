@@ -15,6 +15,8 @@
 //! length. A row with `->` returns that in place of an error code, and its body gets the
 //! parameters as they come.
 //!
+//! A name that begins with `X_` is an extension, and is exported as `MPIX_`.
+//!
 //! A row with a meaning that has a large form also yields `Name_c`. The flags are:
 //!
 //! - `anytime`: it may be called before `MPI_Init` and after `MPI_Finalize`.

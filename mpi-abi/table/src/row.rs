@@ -120,7 +120,7 @@ fn row(chapter: &'static str, text: &'static str) -> Option<Function> {
     let (list, rest) = rest.split_once(')')?;
     let parameters = list.split(',').filter(|text| !text.trim().is_empty()).map(parameter);
     let mut function = Function {
-        name: format!("MPI_{name}"),
+        name: name.strip_prefix("X_").map_or(format!("MPI_{name}"), |it| format!("MPIX_{it}")),
         chapter,
         body: name.to_lowercase(),
         parameters: parameters.collect::<Option<_>>()?,

@@ -45,17 +45,24 @@ programs! {
     matching: "matching", passes;
     cancel: "cancel", passes;
     completion: "completion", passes;
+    requests: "requests", passes;
+    partitioned: "partitioned", passes;
     flow_control: "flow_control", passes;
     idle_sender: "idle_sender", |job| passes(job.arg(tempfile::tempdir().unwrap().path()));
 
     constructors: "constructors", passes;
     datatypes: "datatypes", passes;
+    large_counts: "large_counts", passes;
 
     collectives: "collectives", passes;
     reductions: "reductions", passes;
     operations: "operations", passes;
+    collective_forms: "collective_forms", passes;
 
     communicators: "communicators", passes;
+    intercommunicators: "intercommunicators", passes;
+    topologies: "topologies", passes;
+    attributes: "attributes", passes;
     groups: "groups", passes;
     error_handlers: "error_handlers", passes;
     bad_input: "bad_input", passes;
