@@ -357,7 +357,7 @@ pub mod tests {
             let (mut sender, mut receiver) = pair(1, 128);
             let frames = [(0, 8), (1, 100), (2, 8)];
             loom::thread::spawn(move || frames.map(|(kind, len)| send(&mut sender, kind, len)));
-            frames.map(|(kind, len)| expect(&mut receiver, kind, len));
+            frames.into_iter().for_each(|(kind, len)| expect(&mut receiver, kind, len));
         });
     }
 

@@ -5,12 +5,13 @@ use std::sync::OnceLock;
 
 use pmi::Aborter;
 
-use crate::lifecycle;
+use crate::{lifecycle, stdio};
 
 static ABORTER: OnceLock<Aborter> = OnceLock::new();
 
 pub(crate) fn set_aborter(aborter: Aborter) {
     ABORTER.get_or_init(|| aborter);
+    stdio::pass_lines_on();
 }
 
 /// Reports `message` as this rank's, has the launcher end the job, and ends this process.
@@ -18,12 +19,12 @@ pub fn end(code: i32, message: Arguments) -> ! {
     let message = format!("{}: {message}", lifecycle::who());
     match ABORTER.get().filter(|_| !lifecycle::is_forked_child()) {
         Some(aborter) => {
-            flush_c_output();
+            stdio::flush();
             aborter.abort(code, &message);
         }
         None if lifecycle::is_forked_child() => base::say(message),
         None => {
-            flush_c_output();
+            stdio::flush();
             base::say(message);
         }
     }
@@ -33,26 +34,6 @@ pub fn end(code: i32, message: Arguments) -> ! {
 
 pub(crate) fn end_forked_child() -> ! {
     end(1, format_args!("a forked child called MPI to communicate, which only its parent can"))
-}
-
-/// What the program printed just before the end is usually still in a buffer. Another thread may
-/// hold a stream for ever, so none is waited for.
-fn flush_c_output() {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-        static stderr: *mut libc::FILE;
-        fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
-        fn funlockfile(stream: *mut libc::FILE);
-    }
-    // SAFETY: the C library's own streams, under their own locks.
-    unsafe {
-        for stream in [stdout, stderr] {
-            if ftrylockfile(stream) == 0 {
-                libc::fflush(stream);
-                funlockfile(stream);
-            }
-        }
-    }
 }
 
 /// Makes a panic end the job where it happens, so that it never unwinds into the program.

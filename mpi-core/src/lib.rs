@@ -22,6 +22,7 @@ pub mod partitioned;
 pub mod registry;
 pub mod request;
 mod status;
+mod stdio;
 pub mod tools;
 pub mod topology;
 mod traffic;

@@ -11,7 +11,6 @@
 
 static void meet_fate(const char *how, int number) {
     printf("last words of %d\n", (int)getpid());
-    fflush(stdout);
     if (strcmp(how, "signal") == 0) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         signal(number, SIG_DFL);

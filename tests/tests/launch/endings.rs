@@ -36,7 +36,8 @@ fn a_crash_is_blamed_on_its_rank_and_not_on_the_peers_that_noticed() {
     for transport in Transport::ALL {
         for signal in [Signal::SIGKILL, Signal::SIGSEGV, Signal::SIGTERM].repeat(5) {
             let job = fate("signal", signal as i32).transport(transport).run();
-            job.fails_saying(&[&who(2), signal.as_str()]).exits_with(128 + signal as i32);
+            let job = job.fails_saying(&[&who(2), signal.as_str()]).exits_with(128 + signal as i32);
+            assert!(job.stdout.starts_with("last words"), "{job}");
         }
     }
 }
