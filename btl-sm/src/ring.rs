@@ -52,9 +52,12 @@ pub struct Geometry {
 impl Geometry {
     /// Rings shrink as a host's ranks grow in number, so that what one rank can fill stays near
     /// a fixed budget and the host's total grows with its ranks, not with their square.
+    ///
+    /// The largest does not fit a core's own cache, from which the peer would fetch more slowly
+    /// than from a shared one.
     pub fn for_ranks(ranks: usize) -> Self {
         const BUDGET_BYTES: usize = 4 << 20;
-        let data_bytes = (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, 256 << 10);
+        let data_bytes = (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, 512 << 10);
         Self { slots: (data_bytes / 256).min(512) as u32, data_bytes: data_bytes as u32 }
     }
 
