@@ -110,6 +110,20 @@ impl Setup {
         assert_eq!(count("tests completed and failed"), Some(0), "{outcome}");
     }
 
+    /// Runs `tests/c/files/hdf5.c`, compiled against Debian's MPICH and its parallel HDF5.
+    pub fn hdf5(self) {
+        if !std::path::Path::new(provision::HDF5_HEADERS).exists() {
+            return skip("it needs Debian's libhdf5-mpich-dev");
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("hdf5");
+        let mut mpicc = Command::new("mpicc.mpich");
+        mpicc.arg(xtask::root().join("tests/c/files/hdf5.c")).arg("-o").arg(&program);
+        capture(mpicc.args(["-I", provision::HDF5_HEADERS, "-lhdf5_mpich"])).unwrap();
+        let Some(outcome) = self.run_on_keel(Job::new(program).arg(folder.path())) else { return };
+        assert!(outcome.stdout == "passed\n", "{outcome}");
+    }
+
     /// The dynamic loader is the witness that each rank had Keel's library, and no other MPI.
     fn run_on_keel(self, job: Job) -> Option<Outcome> {
         can_use(self.launcher).then_some(())?;

@@ -1,5 +1,6 @@
-//! Intel's IMB programs, ScaLAPACK's tests, and NetPIPE in each of its modes. NetPIPE's `-z` is
-//! left out: it takes -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where that is `MPI_PROC_NULL`.
+//! Intel's IMB programs, ScaLAPACK's tests, parallel HDF5, and NetPIPE in each of its modes.
+//! NetPIPE's `-z` is left out: it takes -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where
+//! that is `MPI_PROC_NULL`.
 
 use tests::suites::Setup;
 
@@ -42,6 +43,7 @@ tests::on_each_launcher_and_transport! {
     imb_nbc_completes: 3 ranks, imb_nbc;
     imb_rma_completes: 3 ranks, imb_rma;
     scalapack_factors_by_lu_qr_and_cholesky: 4 ranks, scalapack;
+    hdf5_reads_back_a_parallel_write: 4 ranks, Setup::hdf5;
     netpipe_passes: 2 ranks, netpipe;
     netpipe_passes_with_preposted_receives: 2 ranks, netpipe_preposted;
     netpipe_passes_with_synchronous_sends: 2 ranks, netpipe_synchronous;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{capture, lock, lock_in, target};
 
+pub const HDF5_HEADERS: &str = "/usr/include/hdf5/mpich";
 pub const SCALAPACK_TESTS: &str = "/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests";
 
 /// What the tests run, and the Debian package that has it.
@@ -23,6 +24,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("xz", "xz-utils"),
     ("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
     (SCALAPACK_TESTS, "scalapack-mpi-test"),
+    (HDF5_HEADERS, "libhdf5-mpich-dev"),
 ];
 
 /// `PATH`, and the folders that Debian leaves out of it for ordinary users.
