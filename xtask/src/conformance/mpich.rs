@@ -47,11 +47,16 @@ fn install() -> Result<PathBuf> {
     Ok(top)
 }
 
-/// All of a folder, since some programs spawn others.
-fn build(top: &Path, folder: &str) -> Result<()> {
-    let _lock = provision::lock_peer(&format!("mpich-tests-{}", folder.replace('/', "-")))?;
-    let jobs = format!("-j{}", std::thread::available_parallelism()?);
-    capture(Command::new("make").arg(jobs).current_dir(top.join(folder))).map(drop)
+/// All of a folder, since some programs spawn others, and by name those of `lines`, since strict
+/// mode leaves some that are listed out of `all`.
+fn build(top: &Path, lines: &[Line]) -> Result<()> {
+    let _lock =
+        provision::lock_peer(&format!("mpich-tests-{}", lines[0].folder.replace('/', "-")))?;
+    let (jobs, folder) =
+        (format!("-j{}", std::thread::available_parallelism()?), top.join(&lines[0].folder));
+    let programs = lines.iter().map(|line| &line.program);
+    let programs = programs.filter(|program| folder.join(format!("{program}.c")).exists());
+    capture(Command::new("make").args([&jobs, "all"]).args(programs).current_dir(&folder)).map(drop)
 }
 
 pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
@@ -83,7 +88,7 @@ struct Suite<'a> {
 impl Suite<'_> {
     /// The lines of one folder.
     fn run(&self, lines: &[Line], total: &mut Tally) -> Result<String> {
-        build(&self.top, &lines[0].folder)?;
+        build(&self.top, lines)?;
         self.check_library(&lines[0])?;
         let mut tally = Tally::default();
         for (line, number) in lines.iter().zip(1..) {
