@@ -55,7 +55,8 @@ macro_rules! accesses {
             $($out: Result<$result>,)?
         ) -> Result<()> {
             let (place, items) = ($place$(($offset))?, items(address, count, datatype));
-            $form(file, Access { direction: $direction, place, company: $company, items } $(, $out)?)
+            let access = Access { direction: $direction, place, company: $company, items };
+            $form(file, access $(, $out)?)
         }
     };
 }
@@ -63,12 +64,16 @@ macro_rules! accesses {
 accesses! {
     Read Alone Offset(at): file_read_at, immediate file_iread_at;
     Write Alone Offset(at): file_write_at, immediate file_iwrite_at;
-    Read Together Offset(at): file_read_at_all, immediate file_iread_at_all, split file_read_at_all_begin;
-    Write Together Offset(at): file_write_at_all, immediate file_iwrite_at_all, split file_write_at_all_begin;
+    Read Together Offset(at): file_read_at_all, immediate file_iread_at_all,
+        split file_read_at_all_begin;
+    Write Together Offset(at): file_write_at_all, immediate file_iwrite_at_all,
+        split file_write_at_all_begin;
     Read Alone Individual(): file_read, immediate file_iread;
     Write Alone Individual(): file_write, immediate file_iwrite;
-    Read Together Individual(): file_read_all, immediate file_iread_all, split file_read_all_begin;
-    Write Together Individual(): file_write_all, immediate file_iwrite_all, split file_write_all_begin;
+    Read Together Individual(): file_read_all, immediate file_iread_all,
+        split file_read_all_begin;
+    Write Together Individual(): file_write_all, immediate file_iwrite_all,
+        split file_write_all_begin;
     Read Alone Shared(): file_read_shared, immediate file_iread_shared;
     Write Alone Shared(): file_write_shared, immediate file_iwrite_shared;
     Read Together Shared(): file_read_ordered, split file_read_ordered_begin;

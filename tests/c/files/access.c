@@ -182,7 +182,8 @@ static void all_ranks_may_read_the_same_bytes_twice(void) {
     MPI_File file = open_with(WORLD, NAME, MPI_MODE_WRONLY | MPI_MODE_CREATE, "");
     MPI_File_write_all(file, data, COUNT, MPI_INT, IGNORE);
     MPI_File_close(&file);
-    file = open_with(WORLD, NAME, MPI_MODE_RDONLY | MPI_MODE_DELETE_ON_CLOSE, "cb_buffer_size 9000");
+    file = open_with(WORLD, NAME, MPI_MODE_RDONLY | MPI_MODE_DELETE_ON_CLOSE,
+                     "cb_buffer_size 9000");
     for (int copies = 1; copies < 3; copies++) {
         MPI_Datatype repeated;
         MPI_Type_vector(copies, 1, 0, MPI_INT, &repeated);

@@ -25,7 +25,8 @@ static void opening_fails_alike_on_every_rank(void) {
                          MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL, SCRATCH | MPI_MODE_NOCHECK};
     for (int i = 0; i < LENGTH(modes); i++)
         FAILS(try_open(NAME, is_last ? modes[i] : SCRATCH), MPI_ERR_AMODE);
-    FAILS(try_open(NAME, SCRATCH | (is_last ? MPI_MODE_APPEND : 0)), size > 1 ? MPI_ERR_NOT_SAME : 0);
+    FAILS(try_open(NAME, SCRATCH | (is_last ? MPI_MODE_APPEND : 0)),
+          size > 1 ? MPI_ERR_NOT_SAME : 0);
 
     WORKS(try_open("ufs:" NAME, MPI_MODE_WRONLY | MPI_MODE_CREATE | MPI_MODE_EXCL));
     FAILS(try_open(NAME, SCRATCH | MPI_MODE_EXCL), MPI_ERR_FILE_EXISTS);
@@ -50,14 +51,16 @@ static int has_hint(MPI_File file, const char *key, const char *expected) {
 
 static void a_file_describes_itself(void) {
     const int mode = SCRATCH | MPI_MODE_UNIQUE_OPEN;
-    MPI_File file = open_with(WORLD, NAME, mode, rank ? "" : "cb_buffer_size 777 file_perm 0600 x y");
+    MPI_File file = open_with(WORLD, NAME, mode,
+                              rank ? "" : "cb_buffer_size 777 file_perm 0600 x y");
     CHECK(has_hint(file, "cb_buffer_size", "777") && has_hint(file, "cb_nodes", "1"));
     CHECK(has_hint(file, "filename", NAME) && has_hint(file, "x", ""));
     struct stat facts;
     CHECK(stat(NAME, &facts) == 0 && (facts.st_mode & 0777) == 0600);
     int number;
     CHECK(MPI_File_get_amode(file, &number) == MPI_SUCCESS && number == mode);
-    CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file && MPI_File_fromint(MPI_File_toint(file)) == file);
+    CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file &&
+          MPI_File_fromint(MPI_File_toint(file)) == file);
     CHECK(MPI_File_f2c(MPI_File_c2f(MPI_FILE_NULL)) == MPI_FILE_NULL);
     WORKS(MPI_File_preallocate(file, 5000));
     WORKS(MPI_File_preallocate(file, 10));
@@ -73,7 +76,8 @@ static void a_file_describes_itself(void) {
 }
 
 static void the_mode_limits_what_may_be_done(void) {
-    MPI_File file = open_with(WORLD, NAME, MPI_MODE_WRONLY | MPI_MODE_CREATE | MPI_MODE_SEQUENTIAL, "");
+    MPI_File file = open_with(WORLD, NAME, MPI_MODE_WRONLY | MPI_MODE_CREATE | MPI_MODE_SEQUENTIAL,
+                              "");
     FAILS(MPI_File_read_shared(file, data, 1, MPI_INT, IGNORE), MPI_ERR_ACCESS);
     FAILS(MPI_File_write_all(file, data, 1, MPI_INT, IGNORE), MPI_ERR_UNSUPPORTED_OPERATION);
     FAILS(MPI_File_seek_shared(file, 0, MPI_SEEK_SET), MPI_ERR_UNSUPPORTED_OPERATION);
@@ -133,7 +137,8 @@ static void bad_arguments_change_nothing(void) {
 static void one_ranks_mistake_does_not_hold_up_a_collective_access(void) {
     MPI_File file = scratch("");
     interleave(file, 0);
-    int count = rank ? 4 : -1, expected = rank ? MPI_SUCCESS : MPI_ERR_COUNT, out[4] = {1, 2, 3, rank};
+    int count = rank ? 4 : -1, expected = rank ? MPI_SUCCESS : MPI_ERR_COUNT,
+        out[4] = {1, 2, 3, rank};
     MPI_Request request;
     FAILS(MPI_File_write_at_all(file, 0, out, count, MPI_INT, IGNORE), expected);
     FAILS(MPI_File_iread_at_all(file, 0, data, count, MPI_INT, &request), expected);

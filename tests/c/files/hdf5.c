@@ -30,7 +30,8 @@ static void move(hid_t set, int dataset, int writes, int axis, int me, int ranks
     H5(H5Sselect_hyperslab(space, H5S_SELECT_SET, first, step, count, NULL));
     H5(H5Pset_dxpl_mpio(transfer, together ? H5FD_MPIO_COLLECTIVE : H5FD_MPIO_INDEPENDENT));
     if (!writes)
-        H5(H5Dread(set, H5T_NATIVE_DOUBLE, memory, space, transfer, memset(share, 0, sizeof share)));
+        H5(H5Dread(set, H5T_NATIVE_DOUBLE, memory, space, transfer,
+                   memset(share, 0, sizeof share)));
     for (hsize_t i = 0; i < count[0] * count[1]; i++) {
         double expected =
             value(dataset, first[0] + i / count[1] * step[0], first[1] + i % count[1] * step[1]);
@@ -55,7 +56,8 @@ static void write_by_columns(hid_t access) {
             H5(H5Pset_chunk(layout, 2, (hsize_t[]){128, 100}));
         if (dataset == 3)
             H5(H5Pset_deflate(layout, 1));
-        hid_t set = H5(H5Dcreate2(file, NAMES[dataset], H5T_IEEE_F64LE, space, H5P_DEFAULT, layout, H5P_DEFAULT));
+        hid_t set = H5(H5Dcreate2(file, NAMES[dataset], H5T_IEEE_F64LE, space, H5P_DEFAULT, layout,
+                                  H5P_DEFAULT));
         move(set, dataset, 1, dataset != 1, rank, size, dataset != 1);
         H5(H5Pclose(layout));
     }

@@ -11,7 +11,8 @@ static void external32_is_big_endian_with_no_padding(void) {
     } out[2] = {{rank, -2, 1.5}, {0x0102, 0x03040506, -2}}, in[2] = {{0}};
     MPI_Datatype type;
     MPI_Type_create_struct(3, (int[]){1, 1, 1},
-                           (MPI_Aint[]){0, offsetof(struct record, wide), offsetof(struct record, real)},
+                           (MPI_Aint[]){0, offsetof(struct record, wide),
+                                        offsetof(struct record, real)},
                            (MPI_Datatype[]){MPI_SHORT, MPI_LONG, MPI_DOUBLE}, &type);
     MPI_Type_commit(&type);
     MPI_File file = scratch("");
@@ -19,8 +20,9 @@ static void external32_is_big_endian_with_no_padding(void) {
     MPI_Status status;
     MPI_File_write_ordered(file, out, 2, type, &status);
     CHECK_EQ(count_of(&status, type), 2);
-    unsigned char stored[28], expected[28] = {0, rank, 0xff, 0xff, 0xff, 0xfe, 0x3f, 0xf8, 0, 0, 0, 0,
-                                              0, 0, 1, 2, 3, 4, 5, 6, 0xc0};
+    const unsigned char expected[28] = {0, rank, 0xff, 0xff, 0xff, 0xfe, 0x3f, 0xf8, 0, 0, 0, 0, 0,
+                                        0, 1, 2, 3, 4, 5, 6, 0xc0};
+    unsigned char stored[28];
     CHECK(peek(stored, 28, 28 * rank) == 28 && memcmp(stored, expected, 28) == 0);
 
     /* The file now ends inside the last double. */
@@ -36,7 +38,8 @@ static void external32_is_big_endian_with_no_padding(void) {
 
 static MPI_Datatype construct(int nth, MPI_Datatype old) {
     int ints[] = {1, 2}, more[] = {1, 4}, sizes[] = {5, 7};
-    int kinds[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC}, dargs[] = {MPI_DISTRIBUTE_DFLT_DARG, 2};
+    int kinds[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC},
+        dargs[] = {MPI_DISTRIBUTE_DFLT_DARG, 2};
     MPI_Count counts[] = {1, 2}, places[] = {1, 4}, large_bytes[] = {8, 40}, large_sizes[] = {5, 7};
     MPI_Aint bytes[] = {8, 40};
     MPI_Datatype olds[] = {old, old}, new = MPI_DATATYPE_NULL;
@@ -54,9 +57,16 @@ static MPI_Datatype construct(int nth, MPI_Datatype old) {
     case 10: MPI_Type_create_struct_c(2, counts, large_bytes, olds, &new); break;
     case 11: MPI_Type_create_resized(old, 4, 24, &new); break;
     case 12: MPI_Type_create_subarray(2, sizes, ints, more, MPI_ORDER_C, old, &new); break;
-    case 13: MPI_Type_create_subarray_c(2, large_sizes, counts, places, MPI_ORDER_FORTRAN, old, &new); break;
-    case 14: MPI_Type_create_darray(2, 1, 2, sizes, kinds, dargs, ints, MPI_ORDER_C, old, &new); break;
-    case 15: MPI_Type_create_darray_c(2, 1, 2, large_sizes, kinds, dargs, ints, MPI_ORDER_FORTRAN, old, &new); break;
+    case 13:
+        MPI_Type_create_subarray_c(2, large_sizes, counts, places, MPI_ORDER_FORTRAN, old, &new);
+        break;
+    case 14:
+        MPI_Type_create_darray(2, 1, 2, sizes, kinds, dargs, ints, MPI_ORDER_C, old, &new);
+        break;
+    case 15:
+        MPI_Type_create_darray_c(2, 1, 2, large_sizes, kinds, dargs, ints, MPI_ORDER_FORTRAN, old,
+                                 &new);
+        break;
     case 16: MPI_Type_dup(old, &new); break;
     default: return new;
     }
@@ -109,13 +119,15 @@ static int *element(void *data, MPI_Datatype type, MPI_Offset position) {
     return (int *)data + position * (extent / 4);
 }
 
-static int narrow(void *data, MPI_Datatype type, int count, void *stored, MPI_Offset at, void *state) {
+static int narrow(void *data, MPI_Datatype type, int count, void *stored, MPI_Offset at,
+                  void *state) {
     for (int i = 0; i < 3 * count; i++)
         ((unsigned char *)stored)[i] = *element(data, type, at + i / 3) >> i % 3 * 8;
     return *(int *)state;
 }
 
-static int widen(void *data, MPI_Datatype type, int count, void *stored, MPI_Offset at, void *state) {
+static int widen(void *data, MPI_Datatype type, int count, void *stored, MPI_Offset at,
+                 void *state) {
     const unsigned char *bytes = stored;
     for (int i = 0; i < count; i++, bytes += 3)
         *element(data, type, at + i) = bytes[0] | bytes[1] << 8 | bytes[2] << 16;
@@ -160,7 +172,8 @@ static void a_registered_representation_converts_every_element_once(void) {
 }
 
 static void with_no_function_the_bytes_must_fit_as_they_are(void) {
-    MPI_Register_datarep_c("bare", MPI_CONVERSION_FN_NULL_C, MPI_CONVERSION_FN_NULL_C, narrow_extent, &refuses);
+    MPI_Register_datarep_c("bare", MPI_CONVERSION_FN_NULL_C, MPI_CONVERSION_FN_NULL_C,
+                           narrow_extent, &refuses);
     MPI_File file = scratch("");
     MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "bare", MPI_INFO_NULL);
     MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);

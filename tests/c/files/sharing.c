@@ -101,7 +101,8 @@ static void appending_and_sequential_views_start_where_the_file_has_got_to(void)
     CHECK(position_of(file) == 3 * size && shared_position_of(file) == 3 * size);
     MPI_File_close(&file);
 
-    file = open_with(WORLD, NAME, MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL | MPI_MODE_DELETE_ON_CLOSE, "");
+    file = open_with(WORLD, NAME, MPI_MODE_RDONLY | MPI_MODE_SEQUENTIAL | MPI_MODE_DELETE_ON_CLOSE,
+                     "");
     char text[2], name[MPI_MAX_DATAREP_STRING];
     MPI_File_read_shared(file, text, 2, MPI_CHAR, IGNORE);
     MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_CHAR, MPI_CHAR, "native", MPI_INFO_NULL);
@@ -183,7 +184,8 @@ static void threads_share_files_and_run_collectives_side_by_side(void) {
     records = scratch("");
     contested = atomic_file("contested");
     for (int thread = 0; thread < THREADS; thread++) {
-        own[thread] = open_with(WORLD, (char[]){'a' + thread, 0}, SCRATCH, "cb_nodes 2 cb_buffer_size 4096");
+        own[thread] = open_with(WORLD, (char[]){'a' + thread, 0}, SCRATCH,
+                                "cb_nodes 2 cb_buffer_size 4096");
         interleave(own[thread], 0);
     }
     for (intptr_t thread = 0; thread < THREADS; thread++)
