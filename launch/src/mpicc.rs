@@ -1,7 +1,8 @@
 //! `mpicc`: the C compiler, with the flags that find Keel where it is now installed.
 //!
 //! The compiler is the first of `-cc=COMMAND`, `MPICH_CC`, `OMPI_CC` and `cc`. `-show` prints the
-//! command in place of running it, which is how build systems learn the flags.
+//! command in place of running it, which is how build systems learn the flags. Called as
+//! `mpicc_abi`, it compiles for the standard ABI.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -13,12 +14,24 @@ use base::{OsContext, Result};
 
 const STOP_BEFORE_LINKING: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
+/// What selects an ABI.
+struct Target {
+    headers: &'static str,
+    library: &'static str,
+}
+
+const MPICH: Target = Target { headers: "include", library: "-lmpi" };
+const STANDARD: Target = Target { headers: "include/abi", library: "-lmpi_abi" };
+
 pub fn main() -> Result<u8> {
     let compiler = ["MPICH_CC", "OMPI_CC"]
         .iter()
         .find_map(|name| std::env::var(name).ok().filter(|text| !text.trim().is_empty()));
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let words = command(&crate::prefix()?, compiler.as_deref().unwrap_or("cc"), &arguments);
+    let is_standard =
+        std::env::args_os().next().is_some_and(|name| name.as_bytes().ends_with(b"_abi"));
+    let target = if is_standard { &STANDARD } else { &MPICH };
+    let words = command(&crate::prefix()?, target, compiler.as_deref().unwrap_or("cc"), &arguments);
     if arguments.iter().any(|argument| argument == "-show") {
         let words: Vec<_> = words.iter().map(|word| quote(word)).collect();
         return crate::print(&(words.join(" ") + "\n"));
@@ -27,7 +40,12 @@ pub fn main() -> Result<u8> {
         .cannot(format_args!("run the compiler {}", words[0].display()))
 }
 
-fn command<'a>(prefix: &Path, mut compiler: &'a str, arguments: &'a [OsString]) -> Vec<OsString> {
+fn command<'a>(
+    prefix: &Path,
+    target: &Target,
+    mut compiler: &'a str,
+    arguments: &'a [OsString],
+) -> Vec<OsString> {
     let (mut show, mut passed) = (false, Vec::new());
     for argument in arguments {
         match argument.to_str().and_then(|text| text.strip_prefix("-cc=")) {
@@ -44,13 +62,13 @@ fn command<'a>(prefix: &Path, mut compiler: &'a str, arguments: &'a [OsString]) 
     };
 
     let mut words: Vec<_> = compiler.split_whitespace().map(OsString::from).collect();
-    words.push(with_folder("-I", "include"));
+    words.push(with_folder("-I", target.headers));
     words.extend(passed);
     if (show || has_input) && !stops {
         // The new tag yields to LD_LIBRARY_PATH, so the program can still be run on another MPI.
         let new_tag = "-Wl,--enable-new-dtags".into();
         words.extend([with_folder("-L", "lib"), with_folder("-Wl,-rpath,", "lib"), new_tag]);
-        words.push("-lmpi".into());
+        words.push(target.library.into());
     }
     words
 }
@@ -71,7 +89,7 @@ mod tests {
 
     fn shown(arguments: &[&str]) -> String {
         let arguments: Vec<_> = arguments.iter().map(OsString::from).collect();
-        let words = command(Path::new("/k"), "cc", &arguments);
+        let words = command(Path::new("/k"), &MPICH, "cc", &arguments);
         words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
     }
 

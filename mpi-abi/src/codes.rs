@@ -1,7 +1,8 @@
 //! Error codes: the numbers that stand for errors in C.
 //!
 //! A code that Keel returns is the number of its class plus a serial number, under which the
-//! error's message is remembered for a while. The program's own classes and codes come after
+//! error's message is remembered for a while. Open MPI's ABI has no room for serial numbers, and
+//! its programs compare codes with classes; there a class leads to its latest message. The program's own classes and codes come after
 //! `MPI_ERR_LASTCODE`.
 
 use std::collections::VecDeque;
@@ -48,7 +49,8 @@ pub fn code_for(error: &Error, message: String) -> c_int {
         None => {
             let mut recent = RECENT.lock();
             let last = recent.back().map_or(0, |(code, _)| code / Target::CLASS_LIMIT);
-            let serial = last % (MPI_ERR_LASTCODE / Target::CLASS_LIMIT) + 1;
+            let serials = MPI_ERR_LASTCODE / Target::CLASS_LIMIT;
+            let serial = last.checked_rem(serials).map_or(0, |serial| serial + 1);
             if recent.len() == REMEMBERED {
                 recent.pop_front();
             }
@@ -167,10 +169,13 @@ mod tests {
         let code = code_for(&error, "tag -7".into());
         assert_eq!(text_of(code).unwrap(), "invalid tag: tag -7");
         for _ in 0..REMEMBERED {
-            code_for(&error, String::new());
+            code_for(&error!(Rank, "unused"), String::new());
         }
-        assert_eq!((class_of(code), text_of(code).unwrap().as_str()), (Ok(4), "invalid tag"));
-        assert!(class_of(-3).is_err() && class_of(255).is_err());
+        assert_eq!(
+            (class_of(code), text_of(code).unwrap().as_str()),
+            (Ok(crate::abi::constants::MPI_ERR_TAG), "invalid tag")
+        );
+        assert!(class_of(-3).is_err() && class_of(91).is_err());
     }
 
     #[test]

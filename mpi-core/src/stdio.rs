@@ -15,7 +15,8 @@ unsafe extern "C" {
 /// A launcher's pipe stands for the user's terminal, so it should be buffered like one. A stream
 /// that the program has made unbuffered, whose buffer is one byte, stays so.
 pub(crate) fn pass_lines_on() {
-    let kind = nix::sys::stat::fstat(std::io::stdout().as_fd()).map(|file| file.st_mode & libc::S_IFMT);
+    let kind =
+        nix::sys::stat::fstat(std::io::stdout().as_fd()).map(|file| file.st_mode & libc::S_IFMT);
     // SAFETY: the C library's own stream. It allows this change after output, too.
     unsafe {
         if matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK)) && __fbufsize(stdout) != 1 {

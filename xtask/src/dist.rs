@@ -3,20 +3,25 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use mpi_table::Abi;
 
 use crate::{capture, cargo, lock, refresh, replace, root, run, target};
 
-const SONAME: &str = "libmpi.so.12";
 const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
 /// Links, and not copies, so that a process that asks for two of the names loads one library.
-const LINKS: [(&str, &str); 4] = [
+const LINKS: &[(&str, &str)] = &[
     ("bin/mpirun", "mpiexec"),
-    ("lib/libmpi.so", SONAME),
-    ("lib/libmpich.so.12", SONAME),
-    ("lib/libmpi.so.0", SONAME),
+    ("bin/mpicc_abi", "mpicc"),
+    ("include/mpi_abi.h", "abi/mpi.h"),
+    ("lib/libmpi.so", "libmpi.so.12"),
+    ("lib/libmpich.so.12", "libmpi.so.12"),
+    ("lib/libmpi.so.0", "libmpi.so.12"),
+    ("lib/libmpi_abi.so", "libmpi_abi.so.1"),
 ];
-const EXPORTS: &str = "{ global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; local: *; };\n";
+const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
+const EXPORTS: &str =
+    "{ global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; OMPI_*; ompi_*; local: *; };\n";
 
 #[derive(Clone, Debug)]
 pub struct Dist {
@@ -56,11 +61,20 @@ pub fn build_or_find() -> Result<Dist> {
     std::env::var_os("TEST_DIST").map_or_else(build, |prefix| Ok(Dist { prefix: prefix.into() }))
 }
 
+/// All, unless `DIST_ABIS` names some, to save a developer time.
+pub fn abis() -> Vec<Abi> {
+    let names = std::env::var("DIST_ABIS").ok();
+    let is_wanted = |abi: &Abi| names.as_ref().is_none_or(|names| names.contains(abi.name()));
+    Abi::ALL.into_iter().filter(is_wanted).collect()
+}
+
 /// Brings `target/dist` up to date. Any number of processes may do so at once.
 pub fn build() -> Result<Dist> {
     let _lock = lock("dist")?;
     run(&mut cargo("build --quiet --package launch --profile programs"))?;
-    run(&mut cargo("rustc --quiet --package mpi-abi --release --crate-type staticlib"))?;
+    let abis = abis();
+    let packages = abis.iter().flat_map(|abi| ["--package", abi.package()]);
+    run(cargo("build --quiet --release").args(packages))?;
 
     let dist = Dist { prefix: target().join("dist") };
     for name in PROGRAMS {
@@ -71,10 +85,17 @@ pub fn build() -> Result<Dist> {
             run(Command::new("install").arg(&built).arg(draft))
         })?;
     }
-    let inputs = [target().join("release/libmpi_abi.a"), root().join(file!())];
-    refresh(&dist.lib().join(SONAME), &inputs, |draft| link(&inputs[0], draft))?;
-    write_if_changed(&dist.prefix.join("include/mpi.h"), &mpi_table::header())?;
-    for (name, original) in LINKS {
+    for abi in abis {
+        let archive = format!("release/lib{}.a", abi.package().replace('-', "_"));
+        let inputs = [target().join(archive), root().join(file!())];
+        let library = dist.lib().join(abi.soname());
+        refresh(&library, &inputs, |draft| link(&inputs[0], abi.soname(), draft))?;
+    }
+    for (abi, name) in HEADERS {
+        let text = mpi_table::header(abi).context("this ABI has no header")?;
+        write_if_changed(&dist.prefix.join("include").join(name), &text)?;
+    }
+    for &(name, original) in LINKS {
         let path = dist.prefix.join(name);
         if !path.is_symlink() {
             std::os::unix::fs::symlink(original, path)?;
@@ -92,13 +113,13 @@ fn write_if_changed(path: &Path, text: &str) -> Result<()> {
 }
 
 /// A `cdylib` would not export the weak `MPI_` aliases. The symbol table stays, for profilers.
-fn link(archive: &Path, output: &Path) -> Result<()> {
+fn link(archive: &Path, soname: &str, output: &Path) -> Result<()> {
     let exports = archive.with_extension("exports");
     std::fs::write(&exports, EXPORTS)?;
     run(Command::new("cc")
         .args(["-shared", "-o"])
         .arg(output)
-        .arg(format!("-Wl,-soname,{SONAME}"))
+        .arg(format!("-Wl,-soname,{soname}"))
         .args(["-Xlinker", "--version-script", "-Xlinker"])
         .arg(exports)
         // Plain -Bsymbolic would hide the program's copies of exported data from the library.

@@ -16,6 +16,9 @@ pub fn create_keyval<K: Family + Attributed>(
     state: usize,
 ) -> Result<()> {
     let copy = copy.map(|copy| -> CopyFn {
+        if Target::DUP_FUNCTION == Some(copy as usize) {
+            return Box::new(|_, _, value| Ok(Some(value)));
+        }
         Box::new(move |owner, key, value| {
             let (mut copied, mut flag) = (0, 0);
             let code = copy(

@@ -73,7 +73,7 @@ pub fn check_apart(send: &Option<Buffer>, receive: &Buffer) -> Result<()> {
     }
     let start = |buffer: &Buffer| buffer.as_contiguous().filter(|_| !buffer.is_empty());
     match send.as_ref().and_then(start) {
-        Some(at) if start(receive) == Some(at) => Err(aliased(at)),
+        Some(at) if Target::REFUSES_ALIASES && start(receive) == Some(at) => Err(aliased(at)),
         _ => Ok(()),
     }
 }

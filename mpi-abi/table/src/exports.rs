@@ -1,11 +1,22 @@
 //! The Rust source of the exported functions.
 
+use crate::Abi;
 use crate::meaning::Role;
 use crate::row::{Direction, Extent, Form, Function, Parameter};
 
 /// To be included in a module of `mpi-abi` that has the meanings' Rust types in scope.
-pub fn rust_exports() -> String {
-    crate::functions().iter().map(export).collect()
+pub fn rust_exports(abi: Abi) -> String {
+    let functions = crate::functions();
+    let extended = functions
+        .iter()
+        .filter(|each| abi == Abi::OpenMpi && each.form == Some(Form::Persistent) && !each.large);
+    functions.iter().map(export).chain(extended.map(extension)).collect()
+}
+
+/// Open MPI 4.1 had the persistent collectives before the standard did, as extensions.
+fn extension(function: &Function) -> String {
+    let (name, rest) = (&function.name, &function.name["MPI".len()..]);
+    format!("weak_alias!(MPIX{rest}, P{name});\nweak_alias!(PMPIX{rest}, P{name});\n")
 }
 
 fn export(function: &Function) -> String {

@@ -1,24 +1,33 @@
 //! `mpi.h`.
 
+use crate::Abi;
 use crate::constants::{Constant, constants};
 use crate::meaning::Role;
 use crate::row::{Direction, Extent, Function, Parameter};
 
-/// The header of the MPICH ABI.
-pub fn header() -> String {
-    let functions = crate::functions();
+/// `None` for Open MPI's ABI, which is there only for programs that are compiled already.
+pub fn header(abi: Abi) -> Option<String> {
+    let types = match abi {
+        Abi::Mpich => include_str!("../abis/mpich.h.in"),
+        Abi::OpenMpi => return None,
+        Abi::Standard => include_str!("../abis/standard.h.in"),
+    };
+    let mut functions = crate::functions();
+    functions.retain(|function| abi != Abi::Standard || !function.has_flag("removed"));
     let prototypes =
         |prefix| functions.iter().map(|function| prototype(function, prefix)).collect::<String>();
-    include_str!("../mpi.h.in")
+    let text = include_str!("../mpi.h.in")
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@TYPES@\n", include_str!("../abis/mpich.h.in"))
-        .replace("@CONSTANTS@\n", &constants().iter().map(definition).collect::<String>())
+        .replace("@TYPES@\n", types)
+        .replace("@CONSTANTS@\n", &constants(abi).iter().map(definition).collect::<String>())
         .replace("@FUNCTIONS@\n", &prototypes(""))
-        .replace("@PROFILING@\n", &prototypes("P"))
+        .replace("@PROFILING@\n", &prototypes("P"));
+    Some(text)
 }
 
 fn definition(Constant { name, c_type, text, .. }: &Constant) -> String {
     match *c_type {
+        "hidden" => String::new(),
         "int" if text.starts_with('-') => format!("#define {name} ({text})\n"),
         "int" => format!("#define {name} {text}\n"),
         _ => format!("#define {name} (({c_type}){text})\n"),
@@ -59,7 +68,7 @@ fn declaration(function: &Function, parameter: &Parameter) -> String {
 mod tests {
     #[test]
     fn prototypes_are_the_standards() {
-        let header = super::header();
+        let header = super::header(crate::Abi::Mpich).unwrap();
         for expected in [
             "int MPI_Send(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm);",
             "int PMPI_Get_count_c(const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count);",

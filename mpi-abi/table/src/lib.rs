@@ -27,6 +27,7 @@
 //! - `unopened`: the error handler of `MPI_FILE_NULL` hears of its failure.
 //! - `variadic`: C may pass more arguments, which are ignored.
 
+mod abi;
 mod constants;
 mod coverage;
 mod exports;
@@ -34,7 +35,8 @@ mod header;
 mod meaning;
 mod row;
 
-pub use constants::rust_constants;
+pub use abi::Abi;
+pub use constants::{Constant, constants, rust_constants, rust_objects};
 pub use coverage::coverage_page;
 pub use exports::rust_exports;
 pub use header::header;
