@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// A process of the job. Its number is its rank in `MPI_COMM_WORLD`.
+/// A process. Those of the job are numbered by their ranks in `MPI_COMM_WORLD`, and any others
+/// after them, by a [`Directory`](crate::Directory).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Process(pub u32);
 
@@ -27,7 +28,10 @@ impl Rank {
 /// Users know a process by its world rank, so it reads "rank 3".
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {}", self.0)
+        match crate::directory::shown_name(*self) {
+            Some(name) => name.fmt(f),
+            None => write!(f, "rank {}", self.0),
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 pub mod barrier;
 pub mod cores;
 mod deadline;
+mod directory;
 mod error;
 pub mod fd;
 mod ids;
@@ -12,6 +13,7 @@ pub mod settings;
 mod slab;
 
 pub use deadline::Deadline;
+pub use directory::{Directory, Name};
 pub use error::{Class, Error, OsContext, Result};
 pub use ids::{Process, Rank};
 pub use secret::{Secret, random_bytes};

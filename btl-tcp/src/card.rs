@@ -50,15 +50,19 @@ impl Card {
         addresses.iter().map(|&address| SocketAddr::new(address, self.port)).collect()
     }
 
-    /// The host, the port, then as many addresses as fit, each after its length.
     pub fn encode(&self) -> Vec<u8> {
+        self.encode_in(CARD_BYTES)
+    }
+
+    /// The host, the port, then as many addresses as fit, each after its length.
+    pub fn encode_in(&self, room_bytes: usize) -> Vec<u8> {
         let mut bytes = [&self.host.0[..], &self.port.to_le_bytes()].concat();
         for address in &self.addresses {
             let octets = match address {
                 IpAddr::V4(address) => &address.octets()[..],
                 IpAddr::V6(address) => &address.octets()[..],
             };
-            if bytes.len() + 1 + octets.len() <= CARD_BYTES {
+            if bytes.len() + 1 + octets.len() <= room_bytes {
                 bytes.push(octets.len() as u8);
                 bytes.extend(octets);
             }

@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use base::fd::Waker;
 use base::{Process, Result};
 use parking_lot::Mutex;
 
+use crate::doors::Doors;
 use crate::socket::Socket;
 
 pub struct Exchange {
@@ -17,11 +19,18 @@ pub struct Exchange {
     pub outcomes: Mailbox<(Process, Result<Socket>)>,
     /// Connections that were dropped without having proved themselves.
     pub strays: AtomicU64,
+    /// Set before any of their keys is given out.
+    pub doors: OnceLock<Arc<Doors>>,
 }
 
 impl Exchange {
     pub fn new() -> Result<Self> {
-        Ok(Self { wanted: Mailbox::new()?, outcomes: Mailbox::new()?, strays: AtomicU64::new(0) })
+        Ok(Self {
+            wanted: Mailbox::new()?,
+            outcomes: Mailbox::new()?,
+            strays: AtomicU64::new(0),
+            doors: OnceLock::new(),
+        })
     }
 }
 

@@ -69,6 +69,15 @@ impl Socket {
         Ok(())
     }
 
+    /// Whether the other end's kernel has acknowledged every byte that was sent.
+    pub fn is_acknowledged(&self) -> bool {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: the request writes one `int`.
+        unsafe {
+            libc::ioctl(self.0.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) == 0 && bytes == 0
+        }
+    }
+
     /// Returns how many bytes came, which is zero if none is waiting. The end of the stream is
     /// the error [`ErrorKind::UnexpectedEof`].
     #[inline]

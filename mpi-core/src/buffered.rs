@@ -7,11 +7,13 @@
 use std::collections::VecDeque;
 
 use base::{Result, Slab, error, fail};
+use hashbrown::HashMap;
 use pml::{Mode, RequestId};
 
 use crate::engine::{self, Link};
 use crate::p2p::Outgoing;
 use crate::request::{Life, Request, Step, Task};
+use crate::session::SessionId;
 use crate::{Communicator, Status};
 
 /// What the program attached, and gets back.
@@ -33,6 +35,7 @@ pub struct Attached(u32);
 #[derive(Clone, Copy)]
 pub enum Place<'a> {
     Process,
+    Session(SessionId),
     Comm(&'a Communicator),
 }
 
@@ -48,6 +51,7 @@ struct Pool {
 pub(crate) struct Copies {
     pools: Slab<Pool>,
     of_process: Option<Attached>,
+    of_sessions: HashMap<SessionId, Option<Attached>>,
     sends_made: u64,
 }
 
@@ -77,6 +81,7 @@ impl Link {
     fn attachment<'a>(&'a mut self, place: Place<'a>) -> &'a mut Option<Attached> {
         match place {
             Place::Process => &mut self.copies.of_process,
+            Place::Session(id) => self.copies.of_sessions.entry(id).or_default(),
             Place::Comm(comm) => comm.send_buffer.get(self),
         }
     }
@@ -88,7 +93,9 @@ impl Link {
         mut message: Outgoing,
     ) -> Result<()> {
         let len = message.data.len();
-        let attached = (*self.attachment(Place::Comm(comm))).or(self.copies.of_process);
+        let of_session = comm.group().session().and_then(|id| *self.attachment(Place::Session(id)));
+        let attached =
+            (*self.attachment(Place::Comm(comm))).or(of_session).or(self.copies.of_process);
         let Attached(key) = attached
             .ok_or_else(|| error!(Buffer, "no buffer is attached for a message of {len} bytes"))?;
         let Self { pml, net, copies } = self;

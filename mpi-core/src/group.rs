@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use base::{Class, Process, Rank, Result, fail};
 use hashbrown::{HashMap, HashSet};
 
+use crate::session::SessionId;
 use crate::{Kind, own_table};
 
 /// Immutable, and cheap to clone. Consecutive processes, as in `MPI_COMM_WORLD`, take no memory.
@@ -13,6 +14,8 @@ pub struct Group {
     size: u32,
     first: u32,
     list: Option<Arc<List>>,
+    /// The session that it derives from, whose buffer its communicators may use.
+    session: Option<SessionId>,
 }
 
 #[derive(Debug)]
@@ -55,7 +58,21 @@ impl FromIterator<Process> for Group {
 
 impl Group {
     pub fn consecutive(first: Process, size: u32) -> Self {
-        Self { size, first: first.0, list: None }
+        Self { size, first: first.0, list: None, session: None }
+    }
+
+    pub(crate) fn session(&self) -> Option<SessionId> {
+        self.session
+    }
+
+    #[must_use]
+    pub(crate) fn in_session(self, session: Option<SessionId>) -> Self {
+        Self { session, ..self }
+    }
+
+    /// A group of `members` that derives from the same session as this one.
+    pub(crate) fn derive(&self, members: impl IntoIterator<Item = Process>) -> Self {
+        Self::from_iter(members).in_session(self.session)
     }
 
     #[inline(always)]
@@ -110,15 +127,16 @@ impl Group {
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        self.iter().chain(other.iter().filter(|&process| !self.contains(process))).collect()
+        let members = self.iter().chain(other.iter().filter(|&process| !self.contains(process)));
+        Self::from_iter(members).in_session(self.session.or(other.session))
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        self.iter().filter(|&process| other.contains(process)).collect()
+        self.derive(self.iter().filter(|&process| other.contains(process)))
     }
 
     pub fn difference(&self, other: &Self) -> Self {
-        self.iter().filter(|&process| !other.contains(process)).collect()
+        self.derive(self.iter().filter(|&process| !other.contains(process)))
     }
 
     /// The members with these ranks, which must be distinct, in this order.
@@ -128,7 +146,7 @@ impl Group {
             rank if seen.insert(rank) => Ok(self.process(rank)),
             rank => fail!(Rank, "rank {rank} is listed twice"),
         };
-        ranks.into_iter().map(member).collect()
+        Ok(ranks.into_iter().map(member).collect::<Result<Self>>()?.in_session(self.session))
     }
 
     /// Like [`include`](Self::include), for triplets of first rank, last rank and stride.

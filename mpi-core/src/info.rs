@@ -63,7 +63,7 @@ impl Hints {
     pub(crate) fn add_job(&mut self) {
         if lifecycle::is_initialized() {
             self.set("maxprocs", lifecycle::facts().size);
-            self.set("thread_level", lifecycle::thread_level().name());
+            self.set("thread_level", lifecycle::world_thread_level().name());
         }
     }
 }

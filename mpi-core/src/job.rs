@@ -2,10 +2,14 @@
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base::barrier::Barrier;
-use base::{Deadline, Process, Result, Secret, Settings, cores, error, fail, random_bytes};
-use btl::Job;
+use base::{
+    Deadline, Directory, Process, Result, Secret, Settings, cores, error, fail, random_bytes,
+};
+use btl::{Job, Transport};
+use btl_tcp::Doors;
 use parking_lot::Mutex;
 use pmi::Bootstrap;
 use pml::{Bounds, Pml};
@@ -13,6 +17,9 @@ use pml::{Bounds, Pml};
 use crate::engine::{self, Engine, Sharing, service};
 use crate::registry::Probed;
 use crate::{fatal, lifecycle};
+
+/// How often a process that is leaving asks whether its last bytes have been acknowledged.
+const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 /// What never changes about this process's place in the job.
 #[derive(Debug)]
@@ -26,43 +33,79 @@ pub struct Facts {
     /// Random, and the same in all the job's processes.
     pub id: u64,
     pub settings: Settings,
+    pub directory: Arc<Directory>,
+    secret: Secret,
+    pub(crate) launcher: Arc<Mutex<Bootstrap>>,
 }
 
 /// This process while it has an engine.
 pub(crate) struct Member {
-    bootstrap: Arc<Mutex<Bootstrap>>,
     service: service::Thread,
 }
 
-impl Member {
-    pub(crate) fn join() -> Result<(Self, Facts)> {
-        // The launcher is told of bad settings too, so that one message stands for all ranks.
-        let settings = Settings::settle();
-        let mut bootstrap = Bootstrap::connect(settings.as_ref().unwrap_or(&Settings::default()))?;
-        let (me, size) = (bootstrap.me(), bootstrap.size());
-        lifecycle::learn_identity(me);
-        fatal::set_aborter(bootstrap.aborter());
-        let settings = settings?;
-        if me == Process(0) {
-            base::settings::unknown_in_env().into_iter().for_each(base::say);
-        }
+/// Whether the job's other processes are leaving too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Parting {
+    Together,
+    Alone,
+}
 
+/// It succeeds once in a process.
+pub(crate) fn find_launcher() -> Result<(Arc<Mutex<Bootstrap>>, Settings)> {
+    // The launcher is told of bad settings too, so that one message stands for all ranks.
+    let settings = Settings::settle();
+    let bootstrap = Bootstrap::connect(settings.as_ref().unwrap_or(&Settings::default()))?;
+    lifecycle::learn_identity(bootstrap.me(), bootstrap.is_spawned());
+    fatal::set_aborter(bootstrap.aborter());
+    let settings = settings?;
+    if bootstrap.me() == Process(0) && !bootstrap.is_spawned() {
+        base::settings::unknown_in_env().into_iter().for_each(base::say);
+    }
+    Ok((Arc::new(Mutex::new(bootstrap)), settings))
+}
+
+impl Facts {
+    fn job(&self) -> Job<'_> {
+        let Self { me, size, neighbours, secret, settings, .. } = self;
+        Job { me: *me, size: *size, neighbours, secret, settings }
+    }
+}
+
+impl Member {
+    pub(crate) fn join(
+        launcher: &Arc<Mutex<Bootstrap>>,
+        settings: &Settings,
+    ) -> Result<(Self, Facts)> {
+        let mut bootstrap = launcher.lock();
+        let (me, size) = (bootstrap.me(), bootstrap.size());
         let biased = Barrier::Threads.register() == Barrier::Threads;
         let neighbours = bootstrap.neighbours()?;
-        let probed = Probed::new(&settings, neighbours.len() == size as usize)?;
+        let probed = Probed::new(settings, neighbours.len() == size as usize)?;
         probed.publish(&mut bootstrap)?;
         let (secret, id, crowded) = exchange(&mut bootstrap, &neighbours)?;
 
         let (appnum, universe_size) = (bootstrap.appnum(), bootstrap.universe_size());
-        let (launcher, name) = (bootstrap.hangup_fd().map(|fd| fd.as_raw_fd()), bootstrap.name());
-        let bootstrap = Arc::new(Mutex::new(bootstrap));
-        let job = Job { me, size, neighbours: &neighbours, secret: &secret, settings: &settings };
-        let (net, services) = probed.start(job, &bootstrap)?;
+        let (hangup, name) = (bootstrap.hangup_fd().map(|fd| fd.as_raw_fd()), bootstrap.name());
+        drop(bootstrap);
+        let facts = Facts {
+            me,
+            size,
+            neighbours,
+            appnum,
+            universe_size,
+            id,
+            settings: settings.clone(),
+            directory: Directory::new(id, size),
+            secret,
+            launcher: launcher.clone(),
+        };
+        facts.directory.show();
+        let (net, services) = probed.start(facts.job(), launcher)?;
         if settings.verbose {
             lifecycle::say(format_args!(
                 "Keel {}, one of {size} by {name}, {} on this host; transports {}; waits {}",
                 base::VERSION,
-                neighbours.len(),
+                facts.neighbours.len(),
                 net.names().join(","),
                 if crowded { "yield, since ranks outnumber cores" } else { "spin" },
             ));
@@ -74,27 +117,35 @@ impl Member {
         let wake_fds = service::wake_fds(&engine);
         engine::install(engine, if biased { Sharing::Biased } else { Sharing::Mutex });
         // SAFETY: `leave` stops the thread before it lets go of the launcher and the engine.
-        let service = unsafe { service::Thread::spawn(services, launcher, wake_fds) }?;
-        Ok((
-            Self { bootstrap, service },
-            Facts { me, size, neighbours, appnum, universe_size, id, settings },
-        ))
+        let service = unsafe { service::Thread::spawn(services, hangup, wake_fds) }?;
+        Ok((Self { service }, facts))
     }
 
     /// Delivers what the transports hold, says goodbye to peers and launcher, and frees it all.
-    pub(crate) fn leave(self) -> Result<()> {
-        let settings = &lifecycle::facts().settings;
+    pub(crate) fn leave(self, parting: Parting) -> Result<()> {
+        let Facts { settings, launcher, .. } = lifecycle::facts();
         let mut engine = engine::lock();
         engine.link.net.close();
         let deadline = Deadline::after(settings.timeout);
-        let closed =
-            engine.wait_until(Some(deadline), |engine| engine.link.net.is_closed().then_some(()));
+        let is_closed = |engine: &mut Engine| engine.link.net.is_closed().then_some(());
+        let closed = if parting == Parting::Together && !engine.link.net.has_open_doors() {
+            engine.wait_until(Some(deadline), is_closed)
+        } else {
+            // A peer that is not leaving may not answer for hours.
+            loop {
+                let closed = engine.wait_until(Some(Deadline::after(LOOK_EVERY)), is_closed);
+                let closed = closed.or_else(|| engine.link.net.has_delivered().then_some(()));
+                if closed.is_some() || deadline.has_passed() {
+                    break closed;
+                }
+            }
+        };
         engine.outside(|| self.service.stop());
         if settings.verbose {
             engine.link.net.report().into_iter().for_each(lifecycle::say);
         }
         drop(engine::uninstall(engine));
-        self.bootstrap.lock().finalize()?;
+        launcher.lock().finalize()?;
         closed.ok_or_else(|| {
             error!(
                 Other,
@@ -103,6 +154,20 @@ impl Member {
             )
         })
     }
+}
+
+/// Waits until the peers that `count` need nothing more of this process for what it has sent,
+/// sends that were buffered or let go of included.
+pub(crate) fn deliver(count: impl Fn(Process) -> bool) {
+    engine::lock().wait_for(|Engine { link, .. }| {
+        (!link.pml.is_sending(&count) && !link.net.has_unsent()).then_some(())
+    });
+}
+
+/// The way in for processes of other jobs, which is opened on first use.
+pub(crate) fn doors() -> Result<Arc<Doors>> {
+    let facts = lifecycle::facts();
+    engine::lock().link.net.open_doors(facts.job(), &facts.directory)
 }
 
 /// Publishes and fences. Returns the job's secret and id, and whether this host is crowded.

@@ -1,4 +1,6 @@
 //! `MPI_Init` and `MPI_Finalize`: when MPI may be called, and by which threads.
+//!
+//! The world is one user of the process's `membership` in the job, and each session is another.
 
 use std::fmt::Display;
 use std::sync::OnceLock;
@@ -9,8 +11,8 @@ use std::thread::ThreadId;
 use base::{Error, Process, Result, error, fail};
 use parking_lot::Mutex;
 
-use crate::job::{Facts, Member};
-use crate::{Comm, Communicator, Info, Object, Shared, collective, engine, fatal};
+pub use crate::membership::{facts, thread_level};
+use crate::{Communicator, Info, Object, Shared, collective, engine, fatal, membership};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ThreadLevel {
@@ -36,21 +38,16 @@ const AFTER: u8 = 3;
 
 static STAGE: AtomicU8 = AtomicU8::new(BEFORE);
 static FORKED: AtomicBool = AtomicBool::new(false);
-static ME: OnceLock<Process> = OnceLock::new();
+/// This process, and whether its job was spawned.
+static ME: OnceLock<(Process, bool)> = OnceLock::new();
 static MAIN: OnceLock<(ThreadId, ThreadLevel)> = OnceLock::new();
-static FACTS: OnceLock<Facts> = OnceLock::new();
-static WORLD: Mutex<Option<World>> = Mutex::new(None);
+/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`.
+static WORLD: Mutex<Option<[Shared<Communicator>; 2]>> = Mutex::new(None);
 
-struct World {
-    member: Member,
-    /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`.
-    communicators: [Shared<Communicator>; 2],
-}
-
-/// An error unless the program is between `MPI_Init` and `MPI_Finalize`.
+/// An error unless the program is between `MPI_Init` and `MPI_Finalize`, or has a session.
 #[inline(always)]
 pub fn check_running() -> Result<()> {
-    if STAGE.load(Acquire) == RUNNING { Ok(()) } else { Err(not_running()) }
+    if membership::is_in_use() { Ok(()) } else { Err(not_running()) }
 }
 
 #[cold]
@@ -67,33 +64,29 @@ pub fn is_finalized() -> bool {
     STAGE.load(Acquire) == AFTER
 }
 
-pub fn thread_level() -> ThreadLevel {
-    MAIN.get().map_or(ThreadLevel::Single, |main| main.1)
+/// What `MPI_Init_thread` provided, or else the sessions' level.
+pub fn world_thread_level() -> ThreadLevel {
+    MAIN.get().map_or_else(thread_level, |main| main.1)
 }
 
 pub fn is_main_thread() -> bool {
     MAIN.get().is_some_and(|main| main.0 == std::thread::current().id())
 }
 
-/// # Panics
-/// Before `MPI_Init`.
-pub fn facts() -> &'static Facts {
-    FACTS.get().expect("MPI is initialized")
-}
-
 pub(crate) fn is_forked_child() -> bool {
     FORKED.load(Relaxed)
 }
 
-pub(crate) fn learn_identity(me: Process) {
-    ME.get_or_init(|| me);
+pub(crate) fn learn_identity(me: Process, is_spawned: bool) {
+    ME.get_or_init(|| (me, is_spawned));
 }
 
 /// How messages name this process.
 pub(crate) fn who() -> String {
     let host = base::hostname();
     match ME.get() {
-        Some(me) => format!("{me} on {host}"),
+        Some((me, false)) => format!("{me} on {host}"),
+        Some((me, true)) => format!("{me} of a spawned job on {host}"),
         None => format!("process {} on {host}", std::process::id()),
     }
 }
@@ -110,19 +103,19 @@ pub fn init(level: ThreadLevel) -> Result<()> {
         Err(AFTER) => return Err(not_running()),
         Err(_) => fail!(Other, "MPI is already initialized"),
     }
-    fatal::catch_panics();
-    // SAFETY: the handler makes only async-signal-safe calls, and the library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(after_fork_in_child)) };
-    let (member, facts) = Member::join()?;
-    if level == ThreadLevel::Multiple {
-        engine::share_between_threads();
-    }
-    let communicators = Communicator::predefine_both(FACTS.get_or_init(|| facts));
-    *WORLD.lock() = Some(World { member, communicators });
+    membership::attach(level)?;
+    *WORLD.lock() = Some(Communicator::predefine_both(facts()));
     MAIN.get_or_init(|| (std::thread::current().id(), level));
     STAGE.store(RUNNING, Release);
     Object::<Info>::predefined(0).hints().add_job();
     Ok(())
+}
+
+/// Once, before the process first joins a job.
+pub(crate) fn prepare_process() {
+    fatal::catch_panics();
+    // SAFETY: the handler makes only async-signal-safe calls, and the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(after_fork_in_child)) };
 }
 
 extern "C" fn after_fork_in_child() {
@@ -133,30 +126,33 @@ extern "C" fn after_fork_in_child() {
 }
 
 pub fn finalize() -> Result<()> {
+    if STAGE.load(Acquire) != RUNNING {
+        return Err(not_running());
+    }
     if is_forked_child() {
         // The parent's exit handlers may bring a child here. The job is not the child's to leave.
+        membership::disown();
         STAGE.store(AFTER, Release);
         return Ok(());
     }
-    let Some([world, own]) = WORLD.lock().as_ref().map(|world| world.communicators.clone()) else {
+    let Some([world, own]) = WORLD.lock().clone() else {
         fail!(Other, "MPI_Finalize is already under way");
     };
     // The standard lets libraries clean up here, with all of MPI still working.
     own.attributes.clear(own.index())?;
     world.attributes.clear(world.index())?;
-    let Some(World { member, communicators }) = WORLD.lock().take() else {
+    let Some(communicators) = WORLD.lock().take() else {
         fail!(Other, "MPI_Finalize is already under way");
     };
-    let met = meet(&world);
-    let left = member.leave();
+    // Until everyone is here, a peer may need this rank for a send that it buffered or let go of.
+    // A barrier with a lost peer in it fails instead of waiting.
+    let mut met = collective::barrier(&world);
+    let left = membership::detach_world(|here| {
+        let anywhere = met.clone().and_then(|()| collective::any(&world, here));
+        anywhere.map_err(|error| met = Err(error)).unwrap_or(here)
+    });
     // They stay, for their error handlers.
     std::mem::forget(communicators);
     STAGE.store(AFTER, Release);
     met.and(left)
-}
-
-/// Until everyone is here, a peer may need this rank for a send that it buffered or let go of.
-/// A barrier with a lost peer in it fails instead of waiting.
-fn meet(world: &Comm) -> Result<()> {
-    collective::barrier(world)
 }

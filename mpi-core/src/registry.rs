@@ -2,17 +2,22 @@
 //!
 //! A new transport is one row of the table below. Dispatch is a `match` on a closed enum, so the
 //! fast path inlines.
+//!
+//! Processes of other jobs are reached by `tcp`, which is started for them if the job has none.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::Arc;
 
-use base::{Error, Process, Result, Settings, error, fail};
+use base::{Directory, Error, Process, Result, Settings, error, fail};
 use btl::{
     Cards, Component, Direct, Endpoint, Job, Limits, Loopback, Payload, Post, Service, Sink,
     Transport,
 };
+use btl_tcp::{Doors, Tcp, TcpEndpoint};
 use parking_lot::Mutex;
 use pmi::Bootstrap;
+
+use crate::engine::service;
 
 use crate::traffic::{Metered, Traffic};
 
@@ -65,6 +70,7 @@ macro_rules! transports {
             own: Loopback,
             meters: Meters,
             me: Process,
+            size: u32,
             /// Peers that the next poll reports lost.
             unreachable: Vec<(Process, Error)>,
             /// Why the transports that are absent are so.
@@ -118,6 +124,7 @@ macro_rules! transports {
                     own: Loopback::new(job.me),
                     meters: Meters::default(),
                     me: job.me,
+                    size: job.size,
                     unreachable: Vec::new(),
                     refusals,
                     bootstrap: bootstrap.clone(),
@@ -130,6 +137,9 @@ macro_rules! transports {
             fn choose(&mut self, peer: Process) -> Result<Route> {
                 if peer == self.me {
                     return Ok(Route::Own);
+                }
+                if peer.0 >= self.size {
+                    return self.choose_foreign(peer);
                 }
                 let mut reasons = Vec::new();
                 $(if let Some(endpoint) = &mut self.$name {
@@ -267,10 +277,48 @@ macro_rules! transports {
 // Best first.
 transports! {
     sm: Sm(btl_sm::Sm), priority 100;
-    tcp: Tcp(btl_tcp::Tcp), priority 10;
+    tcp: Tcp(Tcp), priority 10;
 }
 
 impl Transports {
+    /// A late `tcp` has published no card, so it is never chosen within the job.
+    pub(crate) fn open_doors(
+        &mut self,
+        job: Job,
+        directory: &Arc<Directory>,
+    ) -> Result<Arc<Doors>> {
+        let tcp = match &mut self.tcp {
+            Some(tcp) => tcp,
+            absent => {
+                let component =
+                    Tcp::probe(job.settings, job.neighbours.len() == job.size as usize)?;
+                let started = component.start(job, &Store(&self.bootstrap, "tcp"))?;
+                // SAFETY: it lives here, like the transports that the service thread began with.
+                unsafe { service::add(started.service, started.endpoint.wake_fd().as_raw_fd()) };
+                absent.insert(started.endpoint)
+            }
+        };
+        Ok(tcp.open_doors(directory))
+    }
+
+    pub(crate) fn has_open_doors(&self) -> bool {
+        self.tcp.as_ref().is_some_and(TcpEndpoint::has_open_doors)
+    }
+
+    /// See [`TcpEndpoint::has_delivered`]. The others need no answer to close.
+    pub(crate) fn has_delivered(&self) -> bool {
+        !self.has_unsent() && self.tcp.as_ref().is_none_or(TcpEndpoint::has_delivered)
+    }
+
+    fn choose_foreign(&mut self, peer: Process) -> Result<Route> {
+        if let Some(tcp) = &mut self.tcp
+            && tcp.reach(peer, &Store(&self.bootstrap, "tcp"))?
+        {
+            return Ok(Route::Tcp);
+        }
+        fail!(Other, "{peer} is on another host, and listens only on its loopback interface")
+    }
+
     /// Chooses on first use, which is when `pml` asks for the peer's limits.
     fn route(&mut self, peer: Process) -> Route {
         if self.routes.len() <= peer.index() {

@@ -8,7 +8,7 @@ use base::Deadline;
 use nix::poll::PollFlags;
 
 use crate::link::Link;
-use crate::wire::{LINE_MAX_BYTES, MESSAGE};
+use crate::wire::message_field;
 
 /// How long each part of an abort waits for the launcher. The job must be gone in two seconds.
 const PATIENCE: Duration = Duration::from_millis(600);
@@ -37,8 +37,8 @@ impl Aborter {
     }
 
     /// After `finalize` a launcher no longer listens.
-    pub(crate) fn detach(&self) {
-        self.0.detached.store(true, Relaxed);
+    pub(crate) fn set_detached(&self, detached: bool) {
+        self.0.detached.store(detached, Relaxed);
     }
 
     /// Gets `keel: {message}` shown and asks the launcher to end the job. If this returns, the
@@ -54,8 +54,7 @@ impl Aborter {
         let request = format!("cmd=abort exitcode={}", exit_status(code));
         let send = |line: &str| link.send(line, Deadline::after(PATIENCE)).is_ok();
         let heard = if self.0.launcher_shows_messages {
-            let shown = &message[..message.floor_char_boundary(LINE_MAX_BYTES / 2 - 64)];
-            let heard = send(&format!("{request} {MESSAGE}={}", hex::encode(shown)));
+            let heard = send(&format!("{request} {}", message_field(message)));
             if !heard {
                 base::say(message);
             }

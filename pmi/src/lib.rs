@@ -5,10 +5,12 @@
 //! deadline, and each error names the step and the launcher.
 
 mod abort;
+mod helper;
 mod link;
 mod mapping;
 mod pmi1;
 mod singleton;
+pub mod spawn;
 pub mod wire;
 
 use std::os::fd::BorrowedFd;
@@ -16,6 +18,8 @@ use std::os::fd::BorrowedFd;
 use base::{Process, Result, Settings, error, fail};
 
 pub use abort::{Aborter, exit_status};
+pub use helper::ADOPT_FLAG;
+use helper::Helper;
 use pmi1::Pmi1;
 use singleton::Singleton;
 
@@ -60,6 +64,7 @@ struct Place {
     size: u32,
     appnum: Option<u32>,
     universe_size: Option<u32>,
+    spawned: bool,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -131,6 +136,11 @@ impl Bootstrap {
         self.place.universe_size
     }
 
+    /// Whether another job started this one.
+    pub fn is_spawned(&self) -> bool {
+        self.place.spawned
+    }
+
     /// The processes on this host, ascending, this one included. Collective.
     pub fn neighbours(&mut self) -> Result<Vec<Process>> {
         match &mut self.client {
@@ -171,11 +181,78 @@ impl Bootstrap {
         }
     }
 
-    /// Tells the launcher that this process may now exit. The launcher may then hang up.
-    pub fn finalize(&mut self) -> Result<()> {
+    /// The line to the launcher, or to the one that a singleton has started.
+    fn launcher(&mut self) -> Option<&mut Pmi1> {
         match &mut self.client {
-            Client::Pmi1(client) => client.finalize(),
-            Client::Singleton(_) => Ok(()),
+            Client::Pmi1(client) => Some(client),
+            Client::Singleton(client) => client.helper.as_mut().map(|helper| &mut helper.client),
+        }
+    }
+
+    /// The same, but a singleton starts one if it has none.
+    fn needed_launcher(&mut self, settings: &Settings) -> Result<&mut Pmi1> {
+        if let Client::Singleton(Singleton { helper: helper @ None, .. }) = &mut self.client {
+            *helper = Some(Helper::start(settings)?);
+        }
+        Ok(self.launcher().expect("it was just started"))
+    }
+
+    /// Returns once the new job's processes have been started.
+    pub fn spawn(&mut self, spawn: &spawn::Spawn, settings: &Settings) -> Result<()> {
+        self.needed_launcher(settings)?.spawn(spawn)
+    }
+
+    /// Where the parents of a spawned job wait for it.
+    pub fn parent_port(&mut self) -> Result<Option<String>> {
+        let spawned = self.is_spawned();
+        self.launcher().filter(|_| spawned).map(Pmi1::parent_port).transpose()
+    }
+
+    /// False if the name is taken.
+    pub fn publish_name(
+        &mut self,
+        service: &[u8],
+        port: &[u8],
+        settings: &Settings,
+    ) -> Result<bool> {
+        self.needed_launcher(settings)?.publish_name(service, port)
+    }
+
+    /// False if the name is not published.
+    pub fn unpublish_name(&mut self, service: &[u8]) -> Result<bool> {
+        self.launcher().map_or(Ok(false), |launcher| launcher.unpublish_name(service))
+    }
+
+    pub fn lookup_name(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.launcher().map_or(Ok(None), |launcher| launcher.lookup_name(service))
+    }
+
+    /// Tells the launcher, once, that this process may now exit. The launcher may then hang up.
+    pub fn finalize(&mut self) -> Result<()> {
+        self.launcher().map_or(Ok(()), Pmi1::finalize)
+    }
+
+    /// Finalizes only if that can be undone.
+    pub fn pause(&mut self) -> Result<()> {
+        self.launcher().filter(|launcher| launcher.can_resume()).map_or(Ok(()), Pmi1::finalize)
+    }
+
+    /// Undoes [`pause`](Self::pause), and [`finalize`](Self::finalize) if the launcher allows.
+    pub fn resume(&mut self) -> Result<()> {
+        self.launcher().map_or(Ok(()), Pmi1::resume)
+    }
+
+    /// Whether this is a singleton that has started a launcher.
+    pub fn has_helper(&self) -> bool {
+        matches!(self.client, Client::Singleton(Singleton { helper: Some(_), .. }))
+    }
+
+    /// For the end of the process: waits for that launcher, and so for what it has spawned.
+    pub fn dismiss_helper(&mut self) {
+        if let Client::Singleton(client) = &mut self.client
+            && let Some(helper) = client.helper.take()
+        {
+            helper.dismiss();
         }
     }
 

@@ -2,16 +2,18 @@
 //!
 //! One request is outstanding at a time: Intel's and Slurm's servers lose a second.
 
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Deadline, Error, OsContext, Process, Result, Settings, error, fail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::socket::{Shutdown, shutdown};
 
 use crate::abort::Aborter;
 use crate::link::Link;
-use crate::wire::{self, Line, excerpt};
+use crate::spawn::{PARENT_PORT, Spawn};
+use crate::wire::{self, Line, escape, excerpt, unescape};
 use crate::{Env, Place, mapping};
 
 pub const NAME: &str = "pmi1";
@@ -22,6 +24,7 @@ pub struct Offer {
     fd: RawFd,
     me: Process,
     size: u32,
+    spawned: bool,
 }
 
 pub fn probe(env: Env, settings: &Settings) -> Result<Offer> {
@@ -40,7 +43,8 @@ pub fn probe(env: Env, settings: &Settings) -> Result<Offer> {
     if !is_inherited_socket(fd) {
         fail!(Other, "PMI_FD={fd} is closed or in other use, as in a program that a rank runs");
     }
-    Ok(Offer { fd, me: Process(rank as u32), size: size as u32 })
+    let spawned = env("PMI_SPAWNED").as_deref() == Some("1");
+    Ok(Offer { fd, me: Process(rank as u32), size: size as u32, spawned })
 }
 
 /// In a child that inherited only the variables, the number may have gone to something else.
@@ -61,6 +65,9 @@ pub struct Pmi1 {
     launcher: String,
     aborter: Aborter,
     store: String,
+    /// Whether the launcher is Keel's `mpiexec`.
+    is_keel: bool,
+    finalized: bool,
     timeout: Duration,
     start_timeout: Duration,
     /// After a failed step, a late reply would be taken for the next one's.
@@ -72,21 +79,7 @@ impl Pmi1 {
         // SAFETY: the probe found it open and unclaimed, and the launcher left it for this client.
         let socket = unsafe { OwnedFd::from_raw_fd(offer.fd) };
         fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).cannot("take over PMI_FD")?;
-        let link = Arc::new(Link::new(socket));
-        let mut client = Self {
-            launcher: link.launcher(),
-            link,
-            aborter: Aborter::default(),
-            store: String::new(),
-            timeout: settings.timeout,
-            start_timeout: settings.start_timeout,
-            broken: None,
-        };
-        let shows_messages =
-            client.ask("init", "pmi_version=1 pmi_subversion=1", "response_to_init", |reply| {
-                reply.succeeded().then(|| reply.field(wire::SHOWS_MESSAGES).is_some())
-            })?;
-        client.aborter = Aborter::through(client.link.clone(), shows_messages);
+        let mut client = Self::greet(socket, settings)?;
         client.store = client.ask("get_my_kvsname", "", "my_kvsname", |reply| {
             reply.field("kvsname").filter(|_| reply.succeeded()).map(String::from)
         })?;
@@ -95,7 +88,33 @@ impl Pmi1 {
             client.ask("get_appnum", "", "appnum", |reply| Some(reply.number("appnum")))?;
         let universe_size = client
             .ask("get_universe_size", "", "universe_size", |reply| Some(reply.number("size")))?;
-        Ok((client, Place { me: offer.me, size: offer.size, appnum, universe_size }))
+        let Offer { me, size, spawned, .. } = offer;
+        Ok((client, Place { me, size, appnum, universe_size, spawned }))
+    }
+
+    pub fn greet(socket: OwnedFd, settings: &Settings) -> Result<Self> {
+        let link = Arc::new(Link::new(socket));
+        let mut client = Self {
+            launcher: link.launcher(),
+            link,
+            aborter: Aborter::default(),
+            store: String::new(),
+            is_keel: false,
+            finalized: false,
+            timeout: settings.timeout,
+            start_timeout: settings.start_timeout,
+            broken: None,
+        };
+        client.is_keel = client.init()?;
+        client.aborter = Aborter::through(client.link.clone(), client.is_keel);
+        Ok(client)
+    }
+
+    /// Says whether the launcher is Keel's.
+    fn init(&mut self) -> Result<bool> {
+        self.ask("init", "pmi_version=1 pmi_subversion=1", "response_to_init", |reply| {
+            reply.succeeded().then(|| reply.field(wire::SHOWS_MESSAGES).is_some())
+        })
     }
 
     pub fn neighbours(&mut self, Place { me, size, .. }: Place) -> Result<Vec<Process>> {
@@ -133,8 +152,72 @@ impl Pmi1 {
     }
 
     pub fn finalize(&mut self) -> Result<()> {
-        self.aborter.detach();
+        if std::mem::replace(&mut self.finalized, true) {
+            return Ok(());
+        }
+        self.aborter.set_detached(true);
         self.ask("finalize", "", "finalize_ack", acknowledged)
+    }
+
+    pub fn can_resume(&self) -> bool {
+        self.is_keel
+    }
+
+    pub fn resume(&mut self) -> Result<()> {
+        if self.finalized {
+            if !self.can_resume() {
+                fail!(
+                    Other,
+                    "{} takes no process back after MPI_Finalize; start a session before that \
+                     call, or use Keel's mpiexec",
+                    self.launcher
+                );
+            }
+            self.init()?;
+            self.finalized = false;
+            self.aborter.set_detached(false);
+        }
+        Ok(())
+    }
+
+    pub fn hang_up(&self) {
+        // It fails if the launcher has gone first.
+        let _ = shutdown(self.fd().as_raw_fd(), Shutdown::Both);
+    }
+
+    pub fn parent_port(&mut self) -> Result<String> {
+        let port = self.lookup(PARENT_PORT, |text| Some(text.to_owned()))?;
+        port.ok_or_else(|| error!(Spawn, "PMI_SPAWNED is 1, but {} names no parent", self.launcher))
+    }
+
+    pub fn spawn(&mut self, spawn: &Spawn) -> Result<()> {
+        let blocks = spawn.encode(self.is_keel)?;
+        let refusal = self.exchange("spawn", &blocks, "spawn_result", |reply| {
+            Some((!reply.succeeded()).then(|| reply.message()))
+        })?;
+        match refusal {
+            None => Ok(()),
+            Some(Some(cause)) => fail!(Spawn, "{cause}"),
+            Some(None) => fail!(Spawn, "{} did not start the processes", self.launcher),
+        }
+    }
+
+    pub fn publish_name(&mut self, service: &[u8], port: &[u8]) -> Result<bool> {
+        let fields = format!("service={} port={}", escape(service), escape(port));
+        self.ask("publish_name", &fields, "publish_result", |reply| Some(reply.succeeded()))
+    }
+
+    pub fn unpublish_name(&mut self, service: &[u8]) -> Result<bool> {
+        let fields = format!("service={}", escape(service));
+        self.ask("unpublish_name", &fields, "unpublish_result", |reply| Some(reply.succeeded()))
+    }
+
+    pub fn lookup_name(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>> {
+        let fields = format!("service={}", escape(service));
+        self.ask("lookup_name", &fields, "lookup_result", |reply| match reply.field("port") {
+            Some(port) if reply.succeeded() => unescape(port.as_bytes()).map(Some),
+            _ => Some(None),
+        })
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -152,11 +235,21 @@ impl Pmi1 {
         })
     }
 
-    /// One step. Its reply must be the command `expected`, and `read` must accept it.
     fn ask<T>(
         &mut self,
         step: &str,
         fields: &str,
+        expected: &str,
+        read: impl FnOnce(Line) -> Option<T>,
+    ) -> Result<T> {
+        self.exchange(step, &[format!("cmd={step} {fields}")], expected, read)
+    }
+
+    /// One step. Its reply must be the command `expected`, and `read` must accept it.
+    fn exchange<T>(
+        &mut self,
+        step: &str,
+        request: &[String],
         expected: &str,
         read: impl FnOnce(Line) -> Option<T>,
     ) -> Result<T> {
@@ -169,7 +262,7 @@ impl Pmi1 {
         };
         let deadline = Deadline::after(allowed);
         let exchange = || {
-            self.link.send(format!("cmd={step} {fields}").trim_end(), deadline)?;
+            request.iter().try_for_each(|part| self.link.send(part.trim_end(), deadline))?;
             let reply = self.link.receive(deadline, setting)?;
             let value =
                 Line::parse(&reply).filter(|line| line.command() == expected).and_then(read);

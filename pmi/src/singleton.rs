@@ -7,10 +7,12 @@ use std::collections::HashMap;
 
 use base::{Process, Result, Settings, fail};
 
+use crate::helper::Helper;
 use crate::{Env, Place};
 
 pub const NAME: &str = "singleton";
-pub const PLACE: Place = Place { me: Process(0), size: 1, appnum: None, universe_size: None };
+pub const PLACE: Place =
+    Place { me: Process(0), size: 1, appnum: None, universe_size: None, spawned: false };
 
 /// A variable that betrays a launcher, whether it holds the number of processes, and the remedy.
 /// Launchers that can run inside another come first, since the outer one's variables leak through.
@@ -39,6 +41,7 @@ pub fn probe(env: Env, settings: &Settings) -> Result<()> {
 #[derive(Debug, Default)]
 pub struct Singleton {
     store: HashMap<String, Vec<u8>>,
+    pub helper: Option<Helper>,
 }
 
 impl Singleton {

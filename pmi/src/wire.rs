@@ -5,10 +5,11 @@
 /// No line of any known launcher comes near this, its newline included.
 pub const LINE_MAX_BYTES: usize = 8192;
 
-/// The field by which Keel's `mpiexec` says, in its first reply, that it prints abort messages.
+/// The field by which Keel's `mpiexec` says, in its first reply, that it is Keel's: it prints
+/// abort messages, reads escaped spawn requests, and lets a process that has finalized join again.
 pub const SHOWS_MESSAGES: &str = "keel_messages";
-/// The field of an `abort` request that then holds the message, in hexadecimal.
-pub const MESSAGE: &str = "keel_message";
+/// The field of an `abort` request or of a refusal that then holds the message, in hexadecimal.
+const MESSAGE: &str = "keel_message";
 
 /// A request or a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,10 +34,40 @@ impl<'a> Line<'a> {
         self.field(name)?.parse().ok()
     }
 
+    /// The text in [`MESSAGE`].
+    pub fn message(self) -> Option<String> {
+        Some(String::from_utf8_lossy(&hex::decode(self.field(MESSAGE)?).ok()?).into_owned())
+    }
+
     /// Several servers leave `rc` out of replies that cannot fail.
     pub fn succeeded(self) -> bool {
         self.field("rc").is_none_or(|rc| rc == "0")
     }
+}
+
+/// The field that [`Line::message`] reads, cut to fit a line.
+pub fn message_field(message: &str) -> String {
+    let shown = &message[..message.floor_char_boundary(LINE_MAX_BYTES / 2 - 64)];
+    format!("{MESSAGE}={}", hex::encode(shown))
+}
+
+/// Any bytes as a value that every server takes, with `%XX` for those that some would not.
+pub fn escape(bytes: &[u8]) -> String {
+    let one = |&byte: &u8| match byte.is_ascii_graphic() && !b"%=;".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02x}"),
+    };
+    bytes.iter().map(one).collect()
+}
+
+pub fn unescape(text: &[u8]) -> Option<Vec<u8>> {
+    let mut parts = text.split(|&byte| byte == b'%');
+    let mut bytes = parts.next()?.to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at_checked(2)?;
+        bytes.extend(hex::decode(digits).ok()?.iter().chain(rest));
+    }
+    Some(bytes)
 }
 
 /// The start of what the other end sent, safe to show on a terminal.

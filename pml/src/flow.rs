@@ -81,6 +81,16 @@ impl Ledger {
 }
 
 impl Pml {
+    pub fn window_bytes(&self) -> usize {
+        self.flow.bounds.window_bytes
+    }
+
+    /// For a peer with other [`Bounds`], before the first send to it. It repays by its own window,
+    /// so a narrower one would starve.
+    pub fn adopt_window(&mut self, peer: Process, window_bytes: usize) {
+        self.peers.entry(peer).credit = window_bytes;
+    }
+
     /// Notes that an eager message no longer takes up space. Credit goes back in large amounts,
     /// so that it adds next to no traffic.
     #[inline(always)]

@@ -70,6 +70,19 @@ impl Pml {
         self.requests.any_unfinished() || self.peers.any_backlog()
     }
 
+    /// Whether a send, or the answer to one, has yet to leave for a peer that `counts`. It looks at
+    /// every request.
+    pub fn is_sending(&self, counts: impl Fn(Process) -> bool) -> bool {
+        let sends = self.requests.iter().filter(|(_, request)| request.is_sending());
+        sends.filter_map(|(_, send)| send.peer).chain(self.peers.listed.iter().copied()).any(counts)
+    }
+
+    /// Whether a request in `context` is unfinished. It looks at every request.
+    pub fn is_busy_in(&self, context: Context) -> bool {
+        (self.requests.iter())
+            .any(|(_, each)| each.envelope.context == context && !each.is_complete())
+    }
+
     /// Whether `id` names a request that its owner has not yet taken or detached.
     #[inline(always)]
     pub fn owns(&self, id: RequestId) -> bool {

@@ -105,6 +105,13 @@ impl Request {
         matches!(self.phase, Phase::Complete { .. })
     }
 
+    pub fn is_sending(&self) -> bool {
+        !matches!(
+            self.phase,
+            Phase::Posted(_) | Phase::Receiving | Phase::Landing | Phase::Complete { .. }
+        )
+    }
+
     #[inline(always)]
     pub fn status(&self) -> Status {
         Status {

@@ -10,7 +10,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use base::{Deadline, OsContext, Process, Result, error, fail, random_bytes};
+use base::{Deadline, OsContext, Process, Result, error, fail};
 use nix::sys::epoll::EpollFlags;
 
 use super::lobby::Lobby;
@@ -107,7 +107,7 @@ impl Dial {
     }
 
     fn greet(&mut self, context: &Context) -> Result<()> {
-        let handshake = Box::new(Handshake::dial(&context.identity, self.peer, random_bytes()?));
+        let handshake = Box::new(context.begin_handshake(self.peer)?);
         let socket = self.take_socket(Duration::ZERO).expect("a connected socket");
         let said = greeting::say(&socket, handshake.hello());
         self.stage = Stage::Greeting(socket, handshake);

@@ -20,7 +20,7 @@ pub fn advance(
         match handshake.received(identity, count) {
             Step::Continue([]) => {}
             Step::Continue(reply) => say(socket, reply)?,
-            Step::Proved(peer) => return Ok(Step::Proved(peer)),
+            Step::Proved(knock) => return Ok(Step::Proved(knock)),
             Step::Answered(verdict) => return Ok(Step::Answered(verdict)),
             Step::Rejected => return Ok(Step::Rejected),
         }

@@ -5,7 +5,7 @@
 //! verdict. When two processes dial each other at once, the lower one's connection is kept.
 
 mod dial;
-mod greeting;
+pub mod greeting;
 mod lobby;
 #[cfg(test)]
 mod tests;
@@ -16,14 +16,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::fd::Waker;
-use base::{Deadline, OsContext, Process, Result};
+use base::{Deadline, OsContext, Process, Result, random_bytes};
 use btl::{Job, Service};
 use hashbrown::{HashMap, HashSet};
 use nix::sys::epoll::EpollFlags;
 
 use self::dial::Dial;
 use self::lobby::Lobby;
-use crate::handshake::{Identity, Verdict};
+use crate::handshake::{Door, Handshake, Identity, Knock, Verdict};
 use crate::mailbox::Exchange;
 use crate::poller::Poller;
 use crate::socket::Socket;
@@ -72,6 +72,24 @@ struct Context {
     exchange: Arc<Exchange>,
 }
 
+impl Context {
+    fn begin_handshake(&self, peer: Process) -> Result<Handshake> {
+        let nonce = random_bytes()?;
+        Ok(match self.exchange.doors.get().and_then(|doors| Some((doors, doors.key_of(peer)?))) {
+            Some((doors, key)) => Handshake::knock(doors.knock(Door::Foreign), key, nonce),
+            None => Handshake::dial(&self.identity, peer, nonce),
+        })
+    }
+
+    /// `peer` comes to the opposite answer, though each numbers foreign processes after its own.
+    fn is_lower_than(&self, peer: Process) -> bool {
+        match self.exchange.doors.get() {
+            Some(doors) => Some(doors.own_name()) < doors.directory.name(peer),
+            None => self.identity.me < peer,
+        }
+    }
+}
+
 pub struct Connector {
     context: Context,
     listener: Socket,
@@ -93,7 +111,7 @@ impl Connector {
         {
             poller.add(fd, EpollFlags::EPOLLIN, token.into()).cannot("watch for connections")?;
         }
-        let identity = Identity { me: job.me, size: job.size, secret: job.secret.clone() };
+        let identity = Identity::of(job);
         Ok(Self {
             context: Context { identity, timeout: job.settings.timeout, poller, exchange },
             listener,
@@ -109,8 +127,8 @@ impl Connector {
         for attempt in 0..ACCEPTS_PER_RUN {
             match self.listener.accept() {
                 Ok(socket) => {
-                    if let Some((peer, socket)) = self.lobby.enter(socket, &self.context) {
-                        self.judge(peer, socket);
+                    if let Some((knock, socket)) = self.lobby.enter(socket, &self.context) {
+                        self.receive(knock, socket);
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
@@ -136,11 +154,23 @@ impl Connector {
         self.deaf_until = (!on || changed.is_err()).then(|| Deadline::after(DEAF_SPELL));
     }
 
+    /// Takes in a guest that has proved itself. A foreign one may come before its introduction.
+    fn receive(&mut self, Knock { caller, door }: Knock, socket: Socket) {
+        match (door, self.context.exchange.doors.get()) {
+            (Door::Member(_), _) => self.judge(Process(caller.rank), socket),
+            (Door::Foreign, Some(doors)) if caller.job != doors.own_name().job => {
+                self.judge(doors.directory.number(caller), socket);
+            }
+            (Door::Port(number), Some(doors)) => doors.ports.admit(number, socket),
+            _ => {}
+        }
+    }
+
     /// Gives a peer that has proved itself its verdict.
     fn judge(&mut self, peer: Process, socket: Socket) {
         let verdict = if self.settled.contains(&peer) {
             Verdict::Settled
-        } else if self.context.identity.me < peer && self.dials.contains_key(&peer) {
+        } else if self.context.is_lower_than(peer) && self.dials.contains_key(&peer) {
             Verdict::Crossed
         } else if let Err(error) = self.regain_spare() {
             self.settle(peer, Err(error.context(format_args!("no room for {peer}'s connection"))));
@@ -197,8 +227,8 @@ impl Service for Connector {
                 }
                 Token::Listener => self.accept(),
                 Token::Guest(ticket) => {
-                    if let Some((peer, socket)) = self.lobby.hear(ticket, &self.context) {
-                        self.judge(peer, socket);
+                    if let Some((knock, socket)) = self.lobby.hear(ticket, &self.context) {
+                        self.receive(knock, socket);
                     }
                 }
                 Token::Dial(peer) => self.advance_dial(peer),

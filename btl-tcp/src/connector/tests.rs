@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use base::{Secret, Settings};
 
 use super::*;
-use crate::handshake::Handshake;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -15,14 +15,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use base::{OsContext, Process, Result, error};
+use base::{Directory, OsContext, Process, Result, error};
 use btl::{Cards, Direct, Endpoint, KINDS, Limits, Post, Sink, Transport};
 use hashbrown::HashMap;
 use nix::sys::epoll::EpollFlags;
 
 use self::link::{Link, State};
 use self::wire::{Announcement, LIMITS};
-use crate::card::{Card, Host};
+use crate::card::Card;
+use crate::doors::Doors;
+use crate::handshake::Identity;
 use crate::mailbox::Exchange;
 use crate::poller::Poller;
 
@@ -38,8 +40,8 @@ struct Counters {
 }
 
 pub struct TcpEndpoint {
-    me: Process,
-    host: Host,
+    identity: Identity,
+    card: Card,
     exchange: Arc<Exchange>,
     poller: Poller,
     /// One for each peer that was reached or that connected. None is ever removed.
@@ -66,12 +68,12 @@ pub struct TcpEndpoint {
 unsafe impl Send for TcpEndpoint {}
 
 impl TcpEndpoint {
-    pub(crate) fn new(me: Process, host: Host, exchange: Arc<Exchange>) -> Result<Self> {
+    pub(crate) fn new(identity: Identity, card: Card, exchange: Arc<Exchange>) -> Result<Self> {
         let poller = Poller::new()?;
         poller.add(&exchange.outcomes, EpollFlags::EPOLLIN, MAILBOX).cannot("watch an eventfd")?;
         Ok(Self {
-            me,
-            host,
+            identity,
+            card,
             exchange,
             poller,
             links: Vec::new(),
@@ -86,6 +88,27 @@ impl TcpEndpoint {
             closing: false,
             counters: Counters::default(),
         })
+    }
+
+    /// Lets processes of other jobs in from now on, and numbers them by `directory`.
+    pub fn open_doors(&self, directory: &Arc<Directory>) -> Arc<Doors> {
+        let new = || Doors::new(self.identity.clone(), self.card.clone(), directory.clone());
+        self.exchange.doors.get_or_init(|| Arc::new(new())).clone()
+    }
+
+    pub fn has_open_doors(&self) -> bool {
+        self.exchange.doors.get().is_some()
+    }
+
+    /// Less than [`is_closed`](Endpoint::is_closed), for peers that may compute for hours before
+    /// they answer goodbye: their kernels have every byte, and Linux keeps those through a reset.
+    /// No descriptor signals it.
+    pub fn has_delivered(&self) -> bool {
+        let is_acknowledged = |link: &Link| match &link.state {
+            State::Open(connection) => connection.socket.is_acknowledged(),
+            _ => true,
+        };
+        !self.has_unsent() && self.links.iter().all(is_acknowledged)
     }
 
     /// The index of `peer`'s link, which starts in `state` if it is new.
@@ -250,13 +273,17 @@ impl Transport for TcpEndpoint {
 
 impl Endpoint for TcpEndpoint {
     fn reach(&mut self, peer: Process, cards: &dyn Cards) -> Result<bool> {
-        if peer == self.me || self.index_of.contains_key(&peer) {
-            return Ok(peer != self.me);
+        if peer == self.identity.me || self.index_of.contains_key(&peer) {
+            return Ok(peer != self.identity.me);
         }
-        let Some(bytes) = cards.card(peer)? else { return Ok(false) };
-        let card = Card::decode(&bytes)
-            .ok_or_else(|| error!(Other, "{peer} published a TCP address that makes no sense"))?;
-        let routes = card.routes_from(self.host);
+        let card = if peer.0 >= self.identity.size {
+            self.exchange.doors.get().and_then(|doors| doors.card_of(peer))
+        } else {
+            let senseless = || error!(Other, "{peer} published a TCP address that makes no sense");
+            cards.card(peer)?.map(|bytes| Card::decode(&bytes).ok_or_else(senseless)).transpose()?
+        };
+        let Some(card) = card else { return Ok(false) };
+        let routes = card.routes_from(self.card.host);
         if routes.is_empty() {
             return Ok(false);
         }

@@ -150,6 +150,14 @@ impl TcpEndpoint {
         };
         match connection.inbox.read(&connection.socket, *peer, sink) {
             Ok(false) => return false,
+            // Other jobs come and go, and each would leave a descriptor behind.
+            Ok(true)
+                if connection.inbox.heard_goodbye
+                    && peer.0 >= self.identity.size
+                    && !self.closing =>
+            {
+                self.break_off(index, &ErrorKind::UnexpectedEof.into(), sink);
+            }
             Ok(true) if connection.inbox.heard_goodbye => {
                 self.watch(index, false);
                 self.end_if_parted(index, sink);

@@ -2,6 +2,7 @@
 //! usual parsers cannot express.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use base::{Result, error, fail};
 
@@ -20,7 +21,7 @@ Standard input goes to rank 0. The first rank to fail ends the job and gives the
 ";
 
 /// Linux has no more process ids than this.
-const RANKS_MAX: u32 = 1 << 22;
+pub const RANKS_MAX: u32 = 1 << 22;
 
 #[derive(Clone, Copy)]
 enum Flag {
@@ -43,18 +44,26 @@ pub enum Request {
     Help,
     Version,
     Run(Vec<App>),
+    /// From the library, in a process that has no launcher.
+    Adopt,
 }
 
-/// One of the parts between colons.
-#[derive(Debug, PartialEq, Eq)]
+/// One of the parts between colons, or of a spawn.
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct App {
     pub ranks: u32,
     pub program: OsString,
     pub arguments: Vec<OsString>,
+    pub directory: Option<PathBuf>,
+    /// Added to `mpiexec`'s own.
+    pub environment: Vec<(OsString, OsString)>,
 }
 
 pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Request> {
     let words: Vec<_> = words.collect();
+    if words == [pmi::ADOPT_FLAG] {
+        return Ok(Request::Adopt);
+    }
     let mut apps = Vec::new();
     for part in words.split(|word| word == ":") {
         let mut words = part.iter();
@@ -74,7 +83,7 @@ pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Request> {
         let Some(program) = program.cloned() else {
             fail!(Arg, "no program to run; see mpiexec --help");
         };
-        apps.push(App { ranks, program, arguments: words.cloned().collect() });
+        apps.push(App { ranks, program, arguments: words.cloned().collect(), ..App::default() });
     }
     Ok(Request::Run(apps))
 }
@@ -112,6 +121,7 @@ mod tests {
             ranks,
             program: program.into(),
             arguments: arguments.iter().map(OsString::from).collect(),
+            ..App::default()
         };
         assert_eq!(
             parsed("-n 2 a -n --help : b : --np 3 -- -c"),

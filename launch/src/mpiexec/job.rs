@@ -1,23 +1,25 @@
-//! The poll loop that runs a job.
+//! The poll loop that runs a job, and with it those that it spawns.
 //!
 //! The first failure ends the job. Only a rank that was already dying by then can still turn out to
 //! be the cause; whatever the others do afterwards is a consequence, and is not reported.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::process::Stdio;
 use std::time::Duration;
 
-use base::{Deadline, OsContext, Process, Result};
+use base::{Deadline, OsContext, Process, Result, fail};
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{Signal, raise};
+use pmi::spawn::Spawn;
 
-use super::args::App;
+use super::args::{App, RANKS_MAX};
 use super::output::{Sink, Source};
-use super::rank::{self, Rank, Spawner};
-use super::server::{Action, Server, Stage};
+use super::rank::{self, Place, Rank, Spawner};
+use super::server::{self, Action, Server, Stage};
 use super::signals::{ENDING, Signals};
-use super::verdict::{Exit, Verdict};
+use super::verdict::{Exit, Verdict, Who};
 
 /// From SIGTERM to SIGKILL after a failure, so that all are gone within two seconds.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -27,6 +29,8 @@ const AFTER_SIGNAL: Duration = Duration::from_secs(3);
 const AFTER_HANGUP: Duration = Duration::from_millis(500);
 /// How long the ranks' children, such as a `tee`, may write on after the last rank has ended.
 const AFTER_LAST_RANK: Duration = Duration::from_millis(500);
+
+const LEFT: &str = "left the job without calling MPI_Finalize";
 
 enum Phase {
     Running,
@@ -40,13 +44,12 @@ enum Phase {
 struct Job {
     signals: Signals,
     server: Server,
+    spawner: Spawner,
     ranks: Vec<Rank>,
     sources: Vec<Source>,
     sink: Sink,
     phase: Phase,
     verdict: Option<Verdict>,
-    /// The first rank to end in good order. No barrier can complete after that.
-    departed: Option<Process>,
     /// Ranks that closed their socket without finalizing, oldest first.
     hung_up: Vec<(Process, Deadline)>,
     /// Set by an ending signal: when to stop waiting for a stalled reader of the output.
@@ -55,47 +58,90 @@ struct Job {
 
 /// Returns the job's exit status.
 pub fn run(apps: &[App]) -> Result<u8> {
-    let appnums = apps.iter().enumerate();
-    let appnums = appnums.flat_map(|(number, app)| std::iter::repeat_n(number, app.ranks as usize));
-    let mut job = Job {
-        signals: Signals::catch()?,
-        server: Server::new(format!("keel_{}", std::process::id()), appnums.clone()),
-        ranks: Vec::new(),
-        sources: Vec::new(),
-        sink: Sink::new(),
-        phase: Phase::Running,
-        verdict: None,
-        departed: None,
-        hung_up: Vec::new(),
-        give_up_at: None,
-    };
-    job.start(&appnums.map(|number| &apps[number]).collect::<Vec<_>>())?;
-    while job.ranks.iter().any(Rank::is_running) {
-        job.turn(None)?;
+    let mut job = Job::new()?;
+    let (ranks, failure) = job.start(apps, super::stdin::for_first_rank()?);
+    job.add(apps, HashMap::new(), ranks);
+    if let Some(verdict) = failure {
+        job.fail(verdict);
     }
     job.finish()
 }
 
+/// Like [`run`], for a first job that is the singleton which started `mpiexec`.
+pub fn adopt_parent() -> Result<u8> {
+    let mut job = Job::new()?;
+    job.server.add_job(&[App { ranks: 1, ..App::default() }], HashMap::new());
+    job.ranks.push(Rank::parent()?);
+    job.finish()
+}
+
+type Started = Vec<(Rank, [Source; 2])>;
+
 impl Job {
-    fn start(&mut self, apps: &[&App]) -> Result<()> {
-        let spawner = Spawner::new(apps.len())?;
-        for (id, app) in (0..).map(Process).zip(apps) {
-            let stdin = if id.0 == 0 { super::stdin::for_first_rank()? } else { Stdio::null() };
-            match spawner.spawn(id, app, stdin) {
-                Ok((rank, sources)) => {
-                    self.ranks.push(rank);
-                    self.sources.extend(sources);
-                }
-                Err(cause) => {
-                    self.fail(not_started(id, app, cause));
-                    break;
-                }
+    fn new() -> Result<Self> {
+        let name = format!("keel_{}", std::process::id());
+        Ok(Self {
+            signals: Signals::catch()?,
+            server: Server::new(name, base::cores::allowed().len()),
+            spawner: Spawner::new()?,
+            ranks: Vec::new(),
+            sources: Vec::new(),
+            sink: Sink::new(),
+            phase: Phase::Running,
+            verdict: None,
+            hung_up: Vec::new(),
+            give_up_at: None,
+        })
+    }
+
+    /// Starts the next job's ranks, up to the first that fails. Only the first job is bound, since
+    /// it takes all the cores.
+    fn start(&self, apps: &[App], mut stdin: Stdio) -> (Started, Option<Verdict>) {
+        let apps = apps.iter().flat_map(|app| std::iter::repeat_n(app, app.ranks as usize));
+        let (job, size, mut started) = (self.server.jobs(), apps.clone().count(), Vec::new());
+        let cpus = if job == 0 { super::binding::plan(size) } else { None };
+        for (rank, app) in apps.enumerate() {
+            let cpus = cpus.as_ref().map(|cpus| &*cpus[rank]);
+            let place = Place { who: Who { job, rank }, size, cpus };
+            match self.spawner.spawn(&place, app, std::mem::replace(&mut stdin, Stdio::null())) {
+                Ok(rank) => started.push(rank),
+                Err(cause) => return (started, Some(not_started(place.who, app, cause))),
             }
         }
+        (started, None)
+    }
+
+    fn add(&mut self, apps: &[App], store: HashMap<String, String>, started: Started) {
+        self.server.add_job(apps, store);
+        for (rank, sources) in started {
+            self.ranks.push(rank);
+            self.sources.extend(sources);
+        }
+    }
+
+    /// Starts all of a job or none of it. A failure is the caller's to handle.
+    fn spawn(&mut self, spawn: Spawn) -> Result<()> {
+        let size: u64 = spawn.programs.iter().map(|program| u64::from(program.ranks)).sum();
+        if !(1..=RANKS_MAX.into()).contains(&size) {
+            fail!(Spawn, "{size} processes are not allowed; give 1 to {RANKS_MAX}");
+        }
+        if !matches!(self.phase, Phase::Running) {
+            fail!(Spawn, "the job is ending");
+        }
+        let apps = spawn.programs.iter().map(super::spawn::app).collect::<Result<Vec<_>>>()?;
+        let (started, failure) = self.start(&apps, Stdio::null());
+        if let Some(verdict) = failure {
+            fail!(Spawn, "{}", verdict.message);
+        }
+        let store = spawn.store.into_iter().map(|(key, value)| (key, value.display().to_string()));
+        self.add(&apps, store.collect(), started);
         Ok(())
     }
 
     fn finish(mut self) -> Result<u8> {
+        while self.ranks.iter().any(Rank::is_running) {
+            self.turn(None)?;
+        }
         let linger = Deadline::after(AFTER_LAST_RANK);
         while !self.sources.is_empty() && !linger.has_passed() {
             self.turn(Some(linger))?;
@@ -153,27 +199,37 @@ impl Job {
     }
 
     fn serve(&mut self, id: Process) {
+        let who = self.server.who(id);
         let was_connected = self.ranks[id.index()].poll_fd().is_some();
         for request in self.ranks[id.index()].requests() {
             match self.server.handle(id, &request) {
                 Some(Action::Reply(line)) => self.ranks[id.index()].reply(&line),
-                Some(Action::ReplyToAll(line)) => {
-                    self.ranks.iter().for_each(|rank| rank.reply(line))
+                Some(Action::ReplyToAll(ids, line)) => {
+                    self.ranks[ids].iter().for_each(|rank| rank.reply(line))
                 }
                 Some(Action::Wait) => {}
+                Some(Action::Spawn(spawn)) => {
+                    let reply = server::spawn_reply(self.spawn(spawn));
+                    self.ranks[id.index()].reply(&reply);
+                }
                 Some(Action::Abort { status, message }) => {
-                    self.on_abort(id, Verdict::of_abort(id, status, message));
+                    self.on_abort(id, Verdict::of_abort(who, status, message));
                 }
                 None => {
                     let request = pmi::wire::excerpt(&request);
                     let what = format!("sent a PMI request that mpiexec does not know: {request}");
-                    self.fail(Verdict::of_rank(id, &what));
+                    self.fail(Verdict::of_rank(who, &what));
                 }
             }
         }
         let is_connected = self.ranks[id.index()].poll_fd().is_some();
         if was_connected && !is_connected && self.server.stage(id) == Stage::Joined {
-            self.hung_up.push((id, Deadline::after(AFTER_HANGUP)));
+            // No exit status will come from a parent, and it matters only to the ranks it leaves.
+            if !self.ranks[id.index()].is_parent() {
+                self.hung_up.push((id, Deadline::after(AFTER_HANGUP)));
+            } else if self.ranks.iter().any(Rank::is_running) {
+                self.fail(Verdict::of_rank(who, LEFT));
+            }
         }
     }
 
@@ -212,7 +268,7 @@ impl Job {
         self.ranks[id.index()].record(exit);
         // Its last request may be an abort, which explains the exit.
         self.serve(id);
-        match (Verdict::of_exit(id, exit, self.server.stage(id)), &self.phase) {
+        match (Verdict::of_exit(self.server.who(id), exit, self.server.stage(id)), &self.phase) {
             (Some(verdict), Phase::Running) if verdict.ends_the_job() => self.fail(verdict),
             (Some(verdict), Phase::Running) => verdict.contest(&mut self.verdict),
             (Some(verdict), Phase::Ending { suspects, .. }) if suspects.contains(&id) => {
@@ -220,7 +276,7 @@ impl Job {
             }
             _ => {}
         }
-        self.departed.get_or_insert(id);
+        self.server.note_exit(id);
     }
 
     fn write(&mut self) {
@@ -240,14 +296,14 @@ impl Job {
     /// Looks for what no single event shows.
     fn check(&mut self) {
         let is_due = self.alarm().is_some_and(|due| due.has_passed());
-        match (&mut self.phase, self.departed) {
-            (Phase::Running, Some(id)) if self.server.has_waiters() => {
+        match (&mut self.phase, self.server.deserter()) {
+            (Phase::Running, Some(id)) => {
                 let what = "exited without calling MPI_Init, where other ranks wait for it";
-                self.fail(Verdict::of_rank(id, what));
+                self.fail(Verdict::of_rank(self.server.who(id), what));
             }
             (Phase::Running, _) if is_due => {
                 let id = self.hung_up[0].0;
-                self.fail(Verdict::of_rank(id, "left the job without calling MPI_Finalize"));
+                self.fail(Verdict::of_rank(self.server.who(id), LEFT));
             }
             (Phase::Ending { kill_at, .. }, _) if is_due => {
                 *kill_at = None;
@@ -280,8 +336,8 @@ impl Job {
 }
 
 /// The statuses are the shell's.
-fn not_started(id: Process, app: &App, cause: io::Error) -> Verdict {
+fn not_started(who: Who, app: &App, cause: io::Error) -> Verdict {
     let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-    let action = format!("start {} as {id} on {}", app.program.display(), base::hostname());
+    let action = format!("start {} as {who}", app.program.display());
     Verdict::new(Err::<(), _>(cause).cannot(action).unwrap_err().to_string(), status)
 }

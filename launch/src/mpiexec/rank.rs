@@ -12,29 +12,34 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use base::{OsContext, Process, Result};
+use base::{OsContext, Result, fail};
 use nix::poll::{PollFd, PollFlags};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
-use nix::sys::socket::{MsgFlags, recv, send};
+use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
 use nix::unistd::{Pid, getppid};
 use pmi::wire::LINE_MAX_BYTES;
 
 use super::args::App;
 use super::output::{Source, Stream};
-use super::verdict::Exit;
+use super::verdict::{Exit, Who};
 
-/// What all the ranks of a job start with.
+/// What all ranks start with.
 pub struct Spawner {
-    size: usize,
     library_path: OsString,
     open_files: (rlim_t, rlim_t),
-    cpus: Option<Vec<Vec<usize>>>,
+}
+
+/// Where one rank stands in its job.
+pub struct Place<'a> {
+    pub who: Who,
+    pub size: usize,
+    pub cpus: Option<&'a [usize]>,
 }
 
 impl Spawner {
-    pub fn new(size: usize) -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let mut library_path = crate::prefix()?.join("lib").into_os_string();
         if let Some(others) = std::env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
             library_path.extend([":".into(), others]);
@@ -42,26 +47,35 @@ impl Spawner {
         // Each rank costs three descriptors here, but gets the limit that the user set.
         let open_files = getrlimit(Resource::RLIMIT_NOFILE).cannot("read RLIMIT_NOFILE")?;
         base::fd::raise_open_file_limit();
-        Ok(Self { size, library_path, open_files, cpus: super::binding::plan(size) })
+        Ok(Self { library_path, open_files })
     }
 
-    pub fn spawn(&self, id: Process, app: &App, stdin: Stdio) -> io::Result<(Rank, [Source; 2])> {
+    pub fn spawn(&self, place: &Place, app: &App, stdin: Stdio) -> io::Result<(Rank, [Source; 2])> {
         let (socket, their_socket) = UnixStream::pair()?;
         let ((out, their_out), (err, their_err)) = (io::pipe()?, io::pipe()?);
         let pmi_fd = their_socket.as_raw_fd();
         let mut command = Command::new(locate(&app.program));
+        if place.who.is_spawned() {
+            command.env("PMI_SPAWNED", "1").env_remove("KEEL_SINGLETON");
+        } else {
+            command.env_remove("PMI_SPAWNED");
+        }
+        if let Some(directory) = &app.directory {
+            command.current_dir(directory);
+        }
         command
             .args(&app.arguments)
-            .env("PMI_FD", pmi_fd.to_string())
-            .env("PMI_RANK", id.0.to_string())
-            .env("PMI_SIZE", self.size.to_string())
             .env("LD_LIBRARY_PATH", &self.library_path)
+            .envs(app.environment.iter().cloned())
+            .env("PMI_FD", pmi_fd.to_string())
+            .env("PMI_RANK", place.who.rank.to_string())
+            .env("PMI_SIZE", place.size.to_string())
             .stdin(stdin)
             .stdout(their_out)
             .stderr(their_err)
             .process_group(0);
 
-        let mask = self.cpus.as_ref().and_then(|cpus| mask_of(&cpus[id.index()]));
+        let mask = place.cpus.and_then(mask_of);
         let (launcher, (soft, hard)) = (Pid::this(), self.open_files);
         let prepare = move || {
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -78,7 +92,7 @@ impl Spawner {
         };
         // SAFETY: `prepare` makes only system calls, and allocates nothing.
         let pid = Pid::from_raw(unsafe { command.pre_exec(prepare) }.spawn()?.id() as i32);
-        let rank = Rank { pid, exit: None, has_group: true, socket: Some(socket), inbox: vec![] };
+        let rank = Rank::new(pid, socket, false);
         Ok((rank, [Source::new(out, Stream::Out), Source::new(err, Stream::Err)]))
     }
 }
@@ -104,6 +118,8 @@ pub struct Rank {
     exit: Option<Exit>,
     /// Once the group is empty, its number may go to a stranger.
     has_group: bool,
+    /// It is the singleton that started `mpiexec`, whose end only its socket shows.
+    is_parent: bool,
     socket: Option<UnixStream>,
     inbox: Vec<u8>,
 }
@@ -122,12 +138,37 @@ pub fn reap() -> Option<(Pid, Exit)> {
 }
 
 impl Rank {
+    fn new(pid: Pid, socket: UnixStream, is_parent: bool) -> Self {
+        Self {
+            pid,
+            exit: None,
+            has_group: !is_parent,
+            is_parent,
+            socket: Some(socket),
+            inbox: vec![],
+        }
+    }
+
+    /// The process that started `mpiexec` with a PMI socket as its standard input.
+    pub fn parent() -> Result<Self> {
+        let socket = io::stdin().as_fd().try_clone_to_owned().cannot("take standard input")?;
+        let peer = getsockopt(&socket, sockopt::PeerCredentials).ok();
+        if peer.is_none_or(|peer| peer.pid() != getppid().as_raw()) {
+            fail!(Arg, "{} is only for Keel's library to give", pmi::ADOPT_FLAG);
+        }
+        Ok(Self::new(getppid(), socket.into(), true))
+    }
+
+    pub fn is_parent(&self) -> bool {
+        self.is_parent
+    }
+
     pub fn is(&self, pid: Pid) -> bool {
         self.is_running() && self.pid == pid
     }
 
     pub fn is_running(&self) -> bool {
-        self.exit.is_none()
+        self.exit.is_none() && (!self.is_parent || self.socket.is_some())
     }
 
     pub fn record(&mut self, exit: Exit) {
@@ -151,7 +192,8 @@ impl Rank {
             let _ = killpg(self.pid, signal);
         }
         let left_its_group = || nix::unistd::getpgid(Some(self.pid)) != Ok(self.pid);
-        if self.is_running() && left_its_group() {
+        let is_alone = || if self.is_parent { getppid() == self.pid } else { left_its_group() };
+        if self.is_running() && is_alone() {
             let _ = kill(self.pid, signal);
         }
     }
@@ -184,9 +226,11 @@ impl Rank {
     }
 }
 
-/// However `mpiexec` comes to leave, nothing of the rank stays behind.
+/// However `mpiexec` comes to leave, nothing that it started stays behind.
 impl Drop for Rank {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        if !self.is_parent {
+            self.signal(Signal::SIGKILL);
+        }
     }
 }

@@ -1,9 +1,17 @@
 //! The PMI-1 server's logic: a request goes in, and what to do about it comes out.
+//!
+//! It serves the first job and all that are spawned. Here a [`Process`] counts through all their
+//! ranks, in the order in which they were started.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use base::Process;
+use pmi::spawn::{self, Spawn};
 use pmi::wire::{self, Line};
+
+use super::args::App;
+use super::verdict::Who;
 
 /// How far a rank has come. A script may take it through the last two several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,48 +24,112 @@ pub enum Stage {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
     Reply(String),
-    ReplyToAll(&'static str),
+    ReplyToAll(Range<usize>, &'static str),
     Wait,
-    Abort { status: u8, message: Option<String> },
+    /// It is owed a [`spawn_reply`].
+    Spawn(Spawn),
+    Abort {
+        status: u8,
+        message: Option<String>,
+    },
 }
 
 struct Member {
+    job: usize,
     appnum: usize,
     stage: Stage,
     in_barrier: bool,
+    spawning: spawn::Reader,
+}
+
+struct Job {
+    members: Range<usize>,
+    /// How many are in the barrier, which all must reach.
+    waiting: usize,
+    /// Whether parents wait for it to pass its first barrier.
+    awaited: bool,
+    /// The first rank to end in good order. No barrier can complete after that.
+    departed: Option<Process>,
+    store: HashMap<String, String>,
 }
 
 pub struct Server {
     name: String,
+    universe_size: usize,
     members: Vec<Member>,
-    waiting: usize,
-    store: HashMap<String, String>,
+    jobs: Vec<Job>,
+    /// The ports that are published, by service.
+    services: HashMap<String, String>,
+}
+
+pub fn spawn_reply(outcome: base::Result<()>) -> String {
+    match outcome {
+        Ok(()) => "cmd=spawn_result rc=0\n".to_owned(),
+        Err(cause) => format!("cmd=spawn_result rc=1 {}\n", wire::message_field(cause.message())),
+    }
+}
+
+fn verdict(command: &str, succeeded: bool) -> String {
+    format!("{command} {}", if succeeded { "rc=0 info=ok" } else { "rc=1 info=failed" })
 }
 
 impl Server {
-    /// `appnums` has an entry for each rank. All of them are on one host.
-    pub fn new(name: String, appnums: impl Iterator<Item = usize>) -> Self {
-        let member = |appnum| Member { appnum, stage: Stage::Outside, in_barrier: false };
-        let members: Vec<_> = appnums.map(member).collect();
-        let mapping = format!("(vector,(0,1,{}))", members.len());
-        let store = HashMap::from([("PMI_process_mapping".to_owned(), mapping)]);
-        Self { name, members, waiting: 0, store }
+    pub fn new(name: String, universe_size: usize) -> Self {
+        Self {
+            name,
+            universe_size,
+            members: Vec::new(),
+            jobs: Vec::new(),
+            services: HashMap::new(),
+        }
     }
 
-    pub fn stage(&self, rank: Process) -> Stage {
-        self.members[rank.index()].stage
+    pub fn jobs(&self) -> usize {
+        self.jobs.len()
     }
 
-    /// Whether some rank is in a barrier, which every rank must reach.
-    pub fn has_waiters(&self) -> bool {
-        self.waiting > 0
+    /// All its ranks are on one host.
+    pub fn add_job(&mut self, apps: &[App], mut store: HashMap<String, String>) {
+        let (job, first) = (self.jobs.len(), self.members.len());
+        for (appnum, app) in apps.iter().enumerate() {
+            self.members.extend((0..app.ranks).map(|_| Member {
+                job,
+                appnum,
+                stage: Stage::Outside,
+                in_barrier: false,
+                spawning: spawn::Reader::default(),
+            }));
+        }
+        let members = first..self.members.len();
+        store.insert("PMI_process_mapping".to_owned(), format!("(vector,(0,1,{}))", members.len()));
+        self.jobs.push(Job { members, waiting: 0, awaited: job > 0, departed: None, store });
+    }
+
+    pub fn stage(&self, id: Process) -> Stage {
+        self.members[id.index()].stage
+    }
+
+    pub fn who(&self, id: Process) -> Who {
+        let job = self.members[id.index()].job;
+        Who { job, rank: id.index() - self.jobs[job].members.start }
+    }
+
+    pub fn note_exit(&mut self, id: Process) {
+        self.jobs[self.members[id.index()].job].departed.get_or_insert(id);
+    }
+
+    /// A rank that has gone while others wait for it.
+    pub fn deserter(&self) -> Option<Process> {
+        self.jobs.iter().filter(|job| job.waiting > 0 || job.awaited).find_map(|job| job.departed)
     }
 
     /// `None` if `request` is not one that this server knows.
     pub fn handle(&mut self, from: Process, request: &[u8]) -> Option<Action> {
-        let request = Line::parse(request)?;
-        let size = self.members.len();
         let member = &mut self.members[from.index()];
+        if member.spawning.wants(request) {
+            return Some(member.spawning.read(request)?.map_or(Action::Wait, Action::Spawn));
+        }
+        let (request, job) = (Line::parse(request)?, &mut self.jobs[member.job]);
         let reply = match request.command() {
             "init" => {
                 let known = request.field("pmi_version")? == "1";
@@ -69,34 +141,52 @@ impl Server {
             }
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
             "get_appnum" => format!("appnum appnum={}", member.appnum),
-            "get_universe_size" => format!("universe_size size={size}"),
-            "get_my_kvsname" => format!("my_kvsname kvsname={}", self.name),
+            "get_universe_size" => {
+                format!("universe_size size={}", self.universe_size.max(job.members.len()))
+            }
+            "get_my_kvsname" => format!("my_kvsname kvsname={}_{}", self.name, member.job),
             "put" => {
-                self.store.insert(request.field("key")?.into(), request.field("value")?.into());
+                job.store.insert(request.field("key")?.into(), request.field("value")?.into());
                 "put_result rc=0 msg=success".to_owned()
             }
-            "get" => match self.store.get(request.field("key")?) {
+            "get" => match job.store.get(request.field("key")?) {
                 Some(value) => format!("get_result rc=0 msg=success value={value}"),
                 None => "get_result rc=-1 msg=key_not_found value=unknown".to_owned(),
             },
             "barrier_in" if !member.in_barrier => {
                 member.in_barrier = true;
-                self.waiting = (self.waiting + 1) % size;
-                if self.has_waiters() {
+                job.waiting = (job.waiting + 1) % job.members.len();
+                if job.waiting > 0 {
                     return Some(Action::Wait);
                 }
-                self.members.iter_mut().for_each(|member| member.in_barrier = false);
-                return Some(Action::ReplyToAll("cmd=barrier_out\n"));
+                job.awaited = false;
+                self.members[job.members.clone()]
+                    .iter_mut()
+                    .for_each(|member| member.in_barrier = false);
+                return Some(Action::ReplyToAll(job.members.clone(), "cmd=barrier_out\n"));
             }
+            "publish_name" => {
+                let (service, port) = (request.field("service")?, request.field("port")?);
+                let is_new = !self.services.contains_key(service);
+                self.services.entry(service.into()).or_insert_with(|| port.into());
+                verdict("publish_result", is_new)
+            }
+            "unpublish_name" => verdict(
+                "unpublish_result",
+                self.services.remove(request.field("service")?).is_some(),
+            ),
+            "lookup_name" => match self.services.get(request.field("service")?) {
+                Some(port) => verdict(&format!("lookup_result port={port}"), true),
+                None => verdict("lookup_result", false),
+            },
             "finalize" => {
                 member.stage = Stage::Finalized;
                 "finalize_ack".to_owned()
             }
             "abort" => {
-                let message = request.field(wire::MESSAGE).and_then(|text| hex::decode(text).ok());
                 return Some(Action::Abort {
                     status: request.number("exitcode").map_or(1, pmi::exit_status),
-                    message: message.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+                    message: request.message(),
                 });
             }
             _ => return None,
@@ -110,7 +200,11 @@ mod tests {
     use super::*;
 
     fn server() -> Server {
-        Server::new("K".into(), [0, 1].into_iter())
+        let mut server = Server::new("K".into(), 1);
+        for ranks in [2, 1] {
+            server.add_job(&[App { ranks, ..App::default() }], HashMap::new());
+        }
+        server
     }
 
     #[test]
@@ -120,7 +214,7 @@ mod tests {
             let mut arrive = |rank| server.handle(Process(rank), b"cmd=barrier_in");
             assert_eq!(arrive(1), Some(Action::Wait));
             assert_eq!(arrive(1), None, "one rank cannot count twice");
-            assert_eq!(arrive(0), Some(Action::ReplyToAll("cmd=barrier_out\n")));
+            assert_eq!(arrive(0), Some(Action::ReplyToAll(0..2, "cmd=barrier_out\n")));
         }
     }
 
@@ -132,6 +226,33 @@ mod tests {
             server.handle(Process(1), b"cmd=get kvsname=K key=a"),
             Some(Action::Reply("cmd=get_result rc=0 msg=success value=b=c\n".into()))
         );
+    }
+
+    #[test]
+    fn jobs_share_names_but_not_stores() {
+        let mut server = server();
+        let mut succeeds = |id, request: &str| match server.handle(Process(id), request.as_bytes())
+        {
+            Some(Action::Reply(line)) => line.contains(" rc=0 "),
+            other => panic!("{other:?}"),
+        };
+        assert!(succeeds(0, "cmd=put key=a value=b") && !succeeds(2, "cmd=get key=a"));
+        let publish = "cmd=publish_name service=s port=p";
+        assert!(succeeds(0, publish) && !succeeds(2, publish));
+        assert!(
+            succeeds(2, "cmd=lookup_name service=s") && succeeds(1, "cmd=unpublish_name service=s")
+        );
+        assert!(!succeeds(2, "cmd=lookup_name service=s"));
+    }
+
+    #[test]
+    fn a_spawned_rank_is_missed_only_until_its_job_has_passed_a_barrier() {
+        for (barriers, missed) in [(0, Some(Process(2))), (1, None)] {
+            let mut server = server();
+            (0..barriers).for_each(|_| drop(server.handle(Process(2), b"cmd=barrier_in")));
+            server.note_exit(Process(2));
+            assert_eq!(server.deserter(), missed);
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Why a job ended, in one sentence and one exit status.
 
-use base::Process;
+use std::fmt;
+
 use nix::sys::signal::Signal;
 
 use super::server::Stage;
@@ -34,13 +35,32 @@ fn signal_name(number: i32) -> String {
     Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |known| known.to_string())
 }
 
-fn who(rank: Process) -> String {
-    format!("{rank} on {}", base::hostname())
+/// A rank, as the user knows it. Spawned jobs count from one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Who {
+    pub job: usize,
+    pub rank: usize,
+}
+
+impl Who {
+    pub fn is_spawned(self) -> bool {
+        self.job > 0
+    }
+}
+
+impl fmt::Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {}", self.rank)?;
+        if self.is_spawned() {
+            write!(f, " of spawned job {}", self.job)?;
+        }
+        write!(f, " on {}", base::hostname())
+    }
 }
 
 impl Verdict {
     /// `None` if there is nothing wrong with ending so.
-    pub fn of_exit(rank: Process, exit: Exit, stage: Stage) -> Option<Self> {
+    pub fn of_exit(who: Who, exit: Exit, stage: Stage) -> Option<Self> {
         let (what, status, weight) = match (exit, stage) {
             (Exit::Signal(number), _) => {
                 let what = format!("was killed by {}", signal_name(number));
@@ -60,18 +80,18 @@ impl Verdict {
                 Weight::Afterthought,
             ),
         };
-        Some(Self { message: format!("{} {what}", who(rank)), status, weight })
+        Some(Self { message: format!("{who} {what}"), status, weight })
     }
 
     /// Keel's library words the message itself; another MPI's has printed its own.
-    pub fn of_abort(rank: Process, status: u8, message: Option<String>) -> Self {
-        let plain = || format!("{} aborted the job with status {status}", who(rank));
+    pub fn of_abort(who: Who, status: u8, message: Option<String>) -> Self {
+        let plain = || format!("{who} aborted the job with status {status}");
         Self::new(message.unwrap_or_else(plain), status)
     }
 
     /// `what` completes "rank 3 on node7 ...".
-    pub fn of_rank(rank: Process, what: &str) -> Self {
-        Self::new(format!("{} {what}", who(rank)), 1)
+    pub fn of_rank(who: Who, what: &str) -> Self {
+        Self::new(format!("{who} {what}"), 1)
     }
 
     pub fn of_signal(signal: Signal) -> Self {
@@ -98,17 +118,21 @@ impl Verdict {
 mod tests {
     use super::*;
 
+    fn who(rank: usize) -> Who {
+        Who { job: 0, rank }
+    }
+
     #[test]
     fn a_clean_exit_is_a_failure_only_between_init_and_finalize() {
-        let status = |stage| Verdict::of_exit(Process(0), Exit::Code(0), stage).map(|v| v.status);
+        let status = |stage| Verdict::of_exit(who(0), Exit::Code(0), stage).map(|v| v.status);
         let stages = [Stage::Outside, Stage::Joined, Stage::Finalized];
         assert_eq!(stages.map(status), [None, Some(1), None]);
     }
 
     #[test]
     fn a_death_displaces_a_complaint_but_not_an_earlier_death() {
-        let killed = |rank| Verdict::of_exit(Process(rank), Exit::Signal(9), Stage::Joined);
-        let mut standing = Some(Verdict::of_abort(Process(0), 1, Some("lost rank 1".into())));
+        let killed = |rank| Verdict::of_exit(who(rank), Exit::Signal(9), Stage::Joined);
+        let mut standing = Some(Verdict::of_abort(who(0), 1, Some("lost rank 1".into())));
         killed(1).unwrap().contest(&mut standing);
         killed(2).unwrap().contest(&mut standing);
         assert_eq!(standing, killed(1));

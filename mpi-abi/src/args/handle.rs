@@ -40,6 +40,7 @@ families! {
     8 osc::Window: Usual, "MPI_WIN_NULL";
     9 mpi_io::File: usize, "MPI_FILE_NULL";
     10 Info: Usual, "MPI_INFO_NULL";
+    14 mpi_core::session::Session: Usual, "MPI_SESSION_NULL";
 }
 
 impl Family for Request {

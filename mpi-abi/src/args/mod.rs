@@ -23,7 +23,7 @@ pub use handle::{Handle, ItemType, KeyvalArg, Subject};
 pub use memory::{Address, Array, Out};
 pub use number::{Count, Dimensions, Int, IntForm, Length, PeerArg, Quote, TagArg, non_negative};
 pub use status::{StatusOut, read_status, write_status};
-pub use text::Text;
+pub use text::{Text, TextList};
 
 pub trait Decode<Raw>: Sized {
     /// # Safety

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use base::Result;
 
-use super::{Address, Decode, Out, null};
+use super::{Address, Array, Decode, Out, null};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -58,5 +58,33 @@ impl Decode<Text> for &CStr {
 impl Decode<Text> for String {
     unsafe fn decode(raw: Text, name: &'static str) -> Result<Self> {
         Ok(raw.read(name)?.to_string_lossy().into_owned())
+    }
+}
+
+/// Strings up to a null pointer. `MPI_ARGV_NULL`, which is null itself, has none.
+#[derive(Clone, Copy)]
+pub struct TextList(*const Text);
+
+impl TextList {
+    pub fn iter<'a>(self) -> impl Iterator<Item = &'a CStr> {
+        // SAFETY: the program's promise, and nothing is read past the null pointer.
+        let text = move |at| (!self.0.is_null()).then(|| unsafe { self.0.add(at).read() });
+        (0..).map_while(move |at| text(at)?.read("an argument").ok())
+    }
+}
+
+impl Decode<*const Text> for TextList {
+    unsafe fn decode(raw: *const Text, _: &'static str) -> Result<Self> {
+        Ok(Self(raw))
+    }
+}
+
+impl Array<*const Text> {
+    /// `MPI_ARGVS_NULL` stands for empty lists.
+    pub fn lists(&self, len: usize) -> Result<Vec<TextList>> {
+        if self.pointer().is_null() {
+            return Ok(vec![TextList(std::ptr::null()); len]);
+        }
+        Ok(self.first(len)?.iter().copied().map(TextList).collect())
     }
 }

@@ -52,7 +52,7 @@ pub fn abort(_: Handle<Communicator>, code: c_int) -> Result<()> {
 }
 
 pub fn query_thread(provided: Out<c_int>) -> Result<()> {
-    provided.give(level_number(lifecycle::thread_level()))
+    provided.give(level_number(lifecycle::world_thread_level()))
 }
 
 pub fn is_thread_main(flag: Out<c_int>) -> Result<()> {

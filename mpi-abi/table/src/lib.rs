@@ -67,6 +67,8 @@ chapters! {
     "communicators",
     "attributes",
     "topologies",
+    "sessions",
+    "processes",
     "windows",
     "one_sided",
     "files",

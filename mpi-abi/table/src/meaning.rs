@@ -80,6 +80,7 @@ meanings! {
     message Plain "MPI_Message" "Handle<mpi_core::p2p::Claim>";
     op Plain "MPI_Op" "Handle<mpi_core::op::Operator>";
     request Plain "MPI_Request" "Handle<mpi_core::request::Request>";
+    session Handled "MPI_Session" "Handle<mpi_core::session::Session>";
     win Handled "MPI_Win" "Handle<osc::Window>";
     status Plain "MPI_Status" "CStatus";
     f08_status Plain "MPI_F08_status" "CStatus";
@@ -110,6 +111,7 @@ meanings! {
     file_errhandler_function Plain "MPI_File_errhandler_function *" "ErrhandlerFunction<mpi_io::File>";
     conversion_function Plain "MPI_Datarep_conversion_function *" "ConversionFunction<c_int>" large "MPI_Datarep_conversion_function_c *" "ConversionFunction<i64>";
     extent_function Plain "MPI_Datarep_extent_function *" "ExtentFunction";
+    session_errhandler_function Plain "MPI_Session_errhandler_function *" "ErrhandlerFunction<mpi_core::session::Session>";
     query_function Plain "MPI_Grequest_query_function *" "QueryFunction";
     free_function Plain "MPI_Grequest_free_function *" "FreeFunction";
     cancel_function Plain "MPI_Grequest_cancel_function *" "CancelFunction";

@@ -213,6 +213,15 @@ pub fn barrier(comm: &Communicator) -> Result<()> {
     run(comm, Call::Barrier, None)
 }
 
+/// Whether `here` is true on any member.
+pub fn any(comm: &Communicator, here: bool) -> Result<bool> {
+    let mut flag = [i64::from(here)];
+    let kernel = datatype::Kernel::select(datatype::Op::Max, datatype::Basic::LongLong);
+    let op = coll::Operation::Predefined(kernel.expect("integers have a maximum"));
+    run(comm, Call::Allreduce { send: None, receive: words(&raw mut flag), op }, None)?;
+    Ok(flag != [0])
+}
+
 /// Every peer's `mine`, end to end.
 pub fn allgather(comm: &Communicator, mine: &[i64]) -> Result<Vec<i64>> {
     let mut all = vec![0; mine.len() * comm.peers().size() as usize];

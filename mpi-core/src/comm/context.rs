@@ -5,6 +5,8 @@
 //! reused on purpose, so a process with 100,000 live communicators has two that collide with a
 //! chance of one in a billion, and a message that outlives its communicator matches nothing.
 
+use hashbrown::HashMap;
+use parking_lot::Mutex;
 use pml::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +53,20 @@ impl ContextId {
     #[inline(always)]
     pub fn plane(self, plane: Plane) -> Context {
         Context(self.0 | plane as u64)
+    }
+}
+
+/// How many ids have been drawn from each stem.
+#[derive(Default)]
+pub struct Series(Mutex<HashMap<ContextId, u64>>);
+
+impl Series {
+    /// Each lane goes through the stem's ids by itself.
+    pub fn next(&self, stem: ContextId, lane: u64) -> ContextId {
+        let mut counts = self.0.lock();
+        let count = counts.entry(stem.derive(lane)).or_default();
+        *count += 1;
+        stem.derive(*count)
     }
 }
 

@@ -19,7 +19,12 @@ impl Communicator {
     /// This process's part of an intracommunicator over `group`, if it is a member.
     pub(crate) fn child(&self, id: ContextId, group: Group) -> Option<Self> {
         let rank = group.rank_of(self.group().process(self.rank))?;
-        Some(Self::new(id, group, rank, self.errhandler.inherit()))
+        Some(Self::new(
+            id,
+            group.in_session(self.group().session()),
+            rank,
+            self.errhandler.inherit(),
+        ))
     }
 
     /// Those with the same colour, in the order of their keys and then of their ranks.
@@ -31,7 +36,7 @@ impl Communicator {
             let ranks = all.chunks(2).zip(0..).filter(|(theirs, _)| theirs[0] == mine[0]);
             let mut ranks: Vec<_> = ranks.map(|(theirs, rank)| (theirs[1], Rank(rank))).collect();
             ranks.sort_unstable();
-            Ok(ranks.into_iter().map(|(_, rank)| comm.peers.process(rank)).collect())
+            Ok(comm.peers.derive(ranks.into_iter().map(|(_, rank)| comm.peers.process(rank))))
         };
         let peers = alike(self)?;
         let Some(inter) = &self.inter else {

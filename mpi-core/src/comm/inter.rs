@@ -1,9 +1,10 @@
 //! Making intercommunicators, and merging them.
 
-use base::{Class, Process, Rank, Result, fail};
+use base::{Class, Rank, Result, fail};
 use pml::Tag;
 
 use super::{Communicator, ContextId, Inter, Plane};
+use crate::dynamic::Roster;
 use crate::errhandler::Slot;
 use crate::{Group, Peer, collective, p2p};
 
@@ -21,7 +22,7 @@ impl Communicator {
         let id = if is_first { ours.derive(theirs.bits()) } else { theirs.derive(ours.bits()) };
         Self::build(
             id,
-            remote,
+            remote.in_session(self.group().session()),
             Some(Inter { local: self.group().clone(), is_first }),
             self.rank,
             errhandler,
@@ -44,20 +45,24 @@ impl Communicator {
     ) -> Result<Self> {
         self.check_intra()?;
         let leader = self.check_peer(leader, Class::Rank)?;
-        let ours = self.next_child_id();
+        let (ours, mut way) = (self.next_child_id(), None);
         let answer = collective::share_outcome(self, leader, || {
             let (bridge, other, tag) = bridge()?;
             let other = bridge.check_peer(other, Class::Rank)?;
             if self.group().contains(bridge.peers.process(other)) {
                 fail!(Rank, "the remote leader, rank {other}, is in the local group");
             }
-            let members = self.group().iter().map(|process| process.0.into());
-            let offer: Vec<i64> = [ours.bits() as i64].into_iter().chain(members).collect();
-            p2p::swap_words(bridge, Plane::Leaders, other, tag, &offer)
+            let swap =
+                move |words: &[i64]| p2p::swap_words(bridge, Plane::Leaders, other, tag, words);
+            way.insert(swap)(&[vec![ours.bits() as i64], self.group().names()?].concat())
         })?;
-        let remote: Group = answer[1..].iter().map(|&number| Process(number as u32)).collect();
-        if let Some(both) = remote.iter().find(|&process| self.group().contains(process)) {
-            fail!(Comm, "the two groups overlap: {both} of MPI_COMM_WORLD is in both");
+        let remote = Group::from_names(&answer[1..]);
+        self.check_disjoint(&remote)?;
+        // Unless all are of one job, each sees a foreigner, and some may never have met.
+        if self.group().has_foreigners() || remote.has_foreigners() {
+            let roster = Roster::gather(self)?;
+            let swap = || way.expect("the leader has found the way")(roster.words());
+            roster.introduce(&collective::share_outcome(self, leader, swap)?)?;
         }
         Ok(self.join(
             remote,
@@ -65,6 +70,15 @@ impl Communicator {
             ContextId::from_bits(answer[0] as u64),
             self.errhandler.inherit(),
         ))
+    }
+
+    pub(crate) fn check_disjoint(&self, remote: &Group) -> Result<()> {
+        match remote.iter().find(|&process| self.group().contains(process)) {
+            Some(both) => {
+                fail!(Comm, "the two groups overlap: {both} of MPI_COMM_WORLD is in both")
+            }
+            None => Ok(()),
+        }
     }
 
     /// `MPI_Intercomm_merge`.
@@ -77,9 +91,9 @@ impl Communicator {
             they_are_high
         };
         let (group, rank) = match we_lead {
-            true => (self.group().iter().chain(remote.iter()).collect(), self.rank),
+            true => (self.group().derive(self.group().iter().chain(remote.iter())), self.rank),
             false => (
-                remote.iter().chain(self.group().iter()).collect(),
+                self.group().derive(remote.iter().chain(self.group().iter())),
                 Rank(remote.size() + self.rank.0),
             ),
         };

@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base::{Class, Error, Process, Rank, Result, error, fail};
 use coll::Members;
+pub(crate) use context::Series;
 pub use context::{ContextId, Plane};
-use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use crate::attribute::{Attributed, Attributes};
@@ -36,8 +36,7 @@ pub struct Communicator {
     pub(crate) collectives: EngineCell<collective::State>,
     pub(crate) send_buffer: EngineCell<Option<buffered::Attached>>,
     children: AtomicU64,
-    /// How often each id has been asked of `next_in_series`.
-    series: Mutex<HashMap<ContextId, u64>>,
+    series: Series,
     pub topology: Option<Arc<Topology>>,
     errhandler: Slot,
     pub(crate) attributes: Attributes,
@@ -99,7 +98,7 @@ impl Communicator {
             collectives: EngineCell::new(collective::State::new(members)),
             send_buffer: EngineCell::default(),
             children: AtomicU64::new(0),
-            series: Mutex::default(),
+            series: Series::default(),
             topology: None,
             errhandler,
             attributes: Attributes::default(),
@@ -210,11 +209,7 @@ impl Communicator {
 
     /// The same, but each lane goes through the key's ids by itself.
     pub(crate) fn next_in_lane(&self, key: impl IntoIterator<Item = u64>, lane: u64) -> ContextId {
-        let series = key.into_iter().fold(self.id.derive(u64::MAX), ContextId::derive);
-        let mut counts = self.series.lock();
-        let count = counts.entry(series.derive(lane)).or_default();
-        *count += 1;
-        series.derive(*count)
+        self.series.next(key.into_iter().fold(self.id.derive(u64::MAX), ContextId::derive), lane)
     }
 
     /// The hints in effect. Keel accepts the standard's assertions and needs none of them.

@@ -229,9 +229,15 @@ pub(crate) fn install(engine: Engine, sharing: Sharing) {
     GATE.detour.fetch_and(!ABSENT, Release);
 }
 
-/// Ends the bias. At most one of the program's threads is in MPI so far: the caller's.
+/// Ends the bias. One other thread may be in MPI, and has to step out before this returns: it does
+/// when its call ends or waits.
 pub(crate) fn share_between_threads() {
-    GATE.detour.fetch_or(UNBIASED, SeqCst);
+    if GATE.detour.fetch_or(UNBIASED, SeqCst) & (UNBIASED | ABSENT) == 0 {
+        force_fence();
+        while GATE.inside.load(Acquire) {
+            std::thread::yield_now();
+        }
+    }
 }
 
 pub(crate) fn uninstall(mut guard: Guard) -> Engine {

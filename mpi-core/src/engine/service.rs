@@ -19,6 +19,7 @@ use base::{Deadline, OsContext, Result};
 use btl::Service;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{SigSet, SigmaskHow};
+use parking_lot::Mutex;
 
 use super::{Engine, gate};
 
@@ -50,6 +51,10 @@ static NOTE: AtomicU64 = AtomicU64::new(0);
 static WATCHING: AtomicU8 = AtomicU8::new(0);
 static STOP: AtomicBool = AtomicBool::new(false);
 static WAKER: OnceLock<Waker> = OnceLock::new();
+/// What [`add`] has left for the thread.
+static ADDED: Mutex<Vec<Addition>> = Mutex::new(Vec::new());
+
+type Addition = (Option<Box<dyn Service>>, BorrowedFd<'static>);
 
 #[inline(always)]
 pub(super) fn note_work_left(need: Need, polls: u32) {
@@ -71,6 +76,16 @@ fn wake_for(need: Need) {
 
 fn need_from(number: u64) -> Need {
     [Need::None, Need::Soon, Need::Urgent][number as usize]
+}
+
+/// Gives the running thread the service and the descriptor of one more transport.
+///
+/// # Safety
+/// `wake_fd` stays open until [`Thread::stop`].
+pub(crate) unsafe fn add(service: Option<Box<dyn Service>>, wake_fd: RawFd) {
+    // SAFETY: the caller's promise.
+    ADDED.lock().push((service, unsafe { BorrowedFd::borrow_raw(wake_fd) }));
+    WAKER.get().inspect(|waker| waker.wake());
 }
 
 pub(crate) struct Thread(JoinHandle<()>);
@@ -110,6 +125,10 @@ impl Thread {
         WAKER.get().inspect(|waker| waker.wake());
         // A panic there has ended the process already.
         let _ = self.0.join();
+        // The process may join a job again.
+        ADDED.lock().clear();
+        WATCHING.store(Need::None as u8, SeqCst);
+        STOP.store(false, SeqCst);
     }
 }
 
@@ -141,6 +160,7 @@ impl State {
             let (woken, news) = self.wait();
             if woken {
                 self.waker.clear();
+                self.take_additions();
                 self.schedule_tick();
             }
             if news {
@@ -181,6 +201,14 @@ impl State {
             crate::fatal::end(1, format_args!("the launcher has gone"));
         }
         (woken, ready.any(|ready| ready))
+    }
+
+    fn take_additions(&mut self) {
+        for (service, wake_fd) in ADDED.lock().drain(..) {
+            self.services.extend(service);
+            self.due.resize(self.services.len(), Some(Instant::now()));
+            self.wake_fds.push(wake_fd);
+        }
     }
 
     fn schedule_tick(&mut self) {
