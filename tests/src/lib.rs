@@ -13,6 +13,7 @@
 
 mod job;
 pub mod suites;
+pub mod visit;
 
 use std::io::Write;
 use std::path::PathBuf;
