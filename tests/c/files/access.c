@@ -117,7 +117,7 @@ static void a_read_past_the_end_counts_what_was_there(void) {
         int mine = (THERE - rank + size - 1) / size;
         for (int together = 0; together < 2; together++) {
             STEP("hints \"%s\", together %d", HINTS[hints], together);
-            MPI_Status status;
+            MPI_Status status = {0};
             memset(data, BLANK, sizeof data);
             (together ? MPI_File_read_at_all : MPI_File_read_at)(file, 0, data, WANTED, MPI_INT,
                                                                  &status);
