@@ -1,7 +1,9 @@
 //! Runs a plan, a little at a time, for the blocking, non-blocking and persistent forms alike.
 //!
 //! After an error it keeps the first, and still makes every send and receive so that no other
-//! rank waits for ever. It stops reducing, because operands may be missing.
+//! rank waits for ever. It stops reducing, because operands may be missing. For the same
+//! reason it sends an empty message in place of anything but its own input, and a rank that gets
+//! one fails too.
 
 use base::{Error, Result, error};
 use datatype::{Buffer, Datatype, Kernel};
@@ -10,7 +12,7 @@ use crate::call::{Operands, Operation};
 use crate::plan::{Area, Plan, Region, Step};
 use crate::port::Port;
 use crate::scratch::Scratch;
-use crate::shape::Key;
+use crate::shape::{Family, Key};
 use crate::user_op::{Stage, UserReduction};
 
 #[derive(Debug)]
@@ -32,7 +34,8 @@ struct State {
     list: Vec<usize>,
     plan: Plan,
     next: usize,
-    requests: Vec<u32>,
+    /// Each with the length that is expected of it, which is zero for a send.
+    requests: Vec<(u32, usize)>,
     error: Option<Error>,
     memory: Memory,
     reducer: Reducer,
@@ -117,6 +120,30 @@ impl State {
         None
     }
 
+    #[inline(always)]
+    fn outgoing(&self, region: &Region) -> Option<Buffer> {
+        let data = self.memory.message(region)?;
+        let is_sound =
+            self.error.is_none() || matches!(region.area, Area::Input | Area::InputBlock(_));
+        Some(if is_sound { data } else { Buffer::empty() })
+    }
+
+    /// Programs offer more room than they need in other collectives, and the other MPIs let them.
+    #[cold]
+    fn fell_short(&mut self, len: usize, expected: usize) {
+        if len == 0 {
+            self.fail(error!(
+                Other,
+                "the collective failed on a rank that its data passes through"
+            ));
+        } else if self.key.family == Family::Bcast {
+            self.fail(error!(
+                Count,
+                "{len} bytes came from the root, but {expected} were asked for"
+            ));
+        }
+    }
+
     #[cold]
     fn fail(&mut self, cause: Error) {
         self.error.get_or_insert(cause);
@@ -134,24 +161,32 @@ impl Collective {
         while let Some(step) = state.plan.steps.get(state.next) {
             match step {
                 Step::Send { to, data } => {
-                    match state.memory.message(data).map(|data| port.send(*to, data)) {
-                        Some(Ok(Some(request))) => state.requests.push(request),
+                    match state.outgoing(data).map(|data| port.send(*to, data)) {
+                        Some(Ok(Some(request))) => state.requests.push((request, 0)),
                         Some(Err(cause)) => state.fail(cause),
                         Some(Ok(None)) | None => {}
                     }
                 }
                 Step::Receive { from, into } => {
-                    match state.memory.message(into).map(|into| port.receive(*from, into)) {
-                        Some(Ok(request)) => state.requests.push(request),
-                        Some(Err(cause)) => state.fail(cause),
+                    match state
+                        .memory
+                        .message(into)
+                        .map(|into| (into.len(), port.receive(*from, into)))
+                    {
+                        Some((len, Ok(request))) => state.requests.push((request, len)),
+                        Some((_, Err(cause))) => state.fail(cause),
                         None => {}
                     }
                 }
                 Step::Wait => {
-                    while let Some(&request) = state.requests.last() {
+                    while let Some(&(request, expected)) = state.requests.last() {
                         let Some(outcome) = port.test(request) else { return Progress::Pending };
                         state.requests.pop();
-                        outcome.unwrap_or_else(|cause| state.fail(cause));
+                        match outcome {
+                            Ok(len) if len < expected => state.fell_short(len, expected),
+                            Ok(_) => {}
+                            Err(cause) => state.fail(cause),
+                        }
                     }
                 }
                 _ => {

@@ -23,6 +23,7 @@ pub trait Port {
 
     fn receive(&mut self, from: Peer, into: Buffer) -> Result<u32>;
 
-    /// `Some` once the request has let go of its buffer, which also frees the request.
-    fn test(&mut self, request: u32) -> Option<Result<()>>;
+    /// `Some` once the request has let go of its buffer, which also frees the request. That of
+    /// a receive gives the length of its message.
+    fn test(&mut self, request: u32) -> Option<Result<usize>>;
 }

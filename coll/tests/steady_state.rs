@@ -48,8 +48,8 @@ impl Port for Echo {
         Ok(0)
     }
 
-    fn test(&mut self, _: u32) -> Option<Result<()>> {
-        Some(Ok(()))
+    fn test(&mut self, _: u32) -> Option<Result<usize>> {
+        Some(Ok(self.0.len()))
     }
 }
 

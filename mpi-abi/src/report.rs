@@ -6,6 +6,7 @@ use mpi_core::errhandler::{Blame, Errhandler, Failure};
 use mpi_core::tools::events::CALL_FAILED;
 use mpi_core::{Communicator, fatal};
 
+use crate::abi::{Abi, Target};
 use crate::args::{Quote, Subject};
 use crate::codes;
 
@@ -31,7 +32,12 @@ pub fn report(
 
 /// Hands `code` to a handler, which may change it, as on the other MPIs.
 pub fn raise(blame: Option<Blame>, code: c_int, message: &str) -> c_int {
-    let blame = blame.or_else(Communicator::default_blame);
+    let blame = match blame {
+        Some(blame) if blame.is_default && Target::DEFAULT_HANDLER_IS_WORLDS => {
+            Communicator::world_blame()
+        }
+        _ => blame.or_else(Communicator::default_blame),
+    };
     match blame.as_ref().map(|blame| (&**blame.handler, blame.index)) {
         Some((Errhandler::Return, _)) => code,
         Some((Errhandler::User { callback, .. }, index)) => callback(index, code),

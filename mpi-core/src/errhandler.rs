@@ -68,6 +68,11 @@ impl Slot {
         self.0.lock().is_some()
     }
 
+    /// `index` is that of the slot's object.
+    pub fn blame(&self, index: Option<u32>) -> Blame {
+        Blame { handler: self.get(), index, is_default: !self.was_set() }
+    }
+
     pub fn inherit(&self) -> Self {
         Self(Mutex::new(self.0.lock().clone()))
     }
@@ -89,11 +94,13 @@ pub struct Blame {
     pub handler: Shared<Errhandler>,
     /// `None` for the null handle, which has the errors of files that are not open.
     pub index: Option<u32>,
+    /// Whether the program has chosen no handler for the object, nor for one that it came from.
+    pub is_default: bool,
 }
 
 impl<T: Handled> Object<T> {
     pub fn blame(&self) -> Blame {
-        Blame { handler: self.errhandler().get(), index: Some(self.index()) }
+        self.errhandler().blame(Some(self.index()))
     }
 }
 

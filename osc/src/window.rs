@@ -149,7 +149,13 @@ impl Window {
         }
         let first_with_memory = || self.parts.iter().position(|part| part.size > 0).unwrap_or(0);
         let part = self.parts[self.member(peer)?.map_or_else(first_with_memory, Rank::index)];
-        Ok(if part.base.is_null() { Memory { base: null_mut(), size: 0, ..part } } else { part })
+        // Among parts that touch, even an empty one has a place, and programs count from it.
+        let is_nowhere = part.size == 0 && crate::hints::allows_gaps(&self.hints.lock());
+        Ok(if part.base.is_null() || is_nowhere {
+            Memory { base: null_mut(), size: 0, ..part }
+        } else {
+            part
+        })
     }
 
     fn dynamic(&self) -> Result<&Remote> {

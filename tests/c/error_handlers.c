@@ -68,6 +68,27 @@ static void a_new_communicator_inherits_the_handler(void) {
     }
 }
 
+/* Beyond the standard: programs that were built for MPICH count on it. */
+static void a_communicator_that_was_given_no_handler_follows_the_world(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK_EQ(class_of(MPI_Send(&rank, 1, MPI_INT, 0, -5, comm)), MPI_ERR_TAG);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_free(&comm);
+}
+
+static void a_broadcast_of_the_wrong_length_fails_on_all_but_the_root(void) {
+    int data[10] = {0};
+    MPI_Comm comm = noting_comm();
+    for (int sent = 1; sent <= 10; sent += 9) {
+        MPI_Bcast(data, rank == 0 ? sent : 5, MPI_INT, 0, comm);
+        CHECK_EQ(calls, rank != 0);
+        calls = 0;
+    }
+    MPI_Comm_free(&comm);
+}
+
 static void a_requests_error_goes_to_its_communicator(void) {
     MPI_Comm comm = noting_comm();
     MPI_Request receive;
@@ -98,6 +119,8 @@ int main(void) {
     RUN(errors_are_fatal_until_the_program_says_otherwise);
     RUN(a_handler_runs_once_and_the_call_then_returns_the_error);
     RUN(a_new_communicator_inherits_the_handler);
+    RUN(a_communicator_that_was_given_no_handler_follows_the_world);
+    RUN(a_broadcast_of_the_wrong_length_fails_on_all_but_the_root);
     RUN(a_requests_error_goes_to_its_communicator);
     RUN(every_class_is_its_own_class_and_has_words);
     return finish();

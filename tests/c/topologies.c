@@ -105,6 +105,12 @@ static void ranks_beyond_a_grid_get_no_communicator(void) {
     CHECK_EQ(point != MPI_COMM_NULL, rank == 0);
     if (rank == 0)
         MPI_Comm_free(&point);
+    point = WORLD;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK_EQ(class_of(MPI_Cart_create(WORLD, 1, (int[]){size + 1}, (int[]){0}, 0, &point)),
+             MPI_ERR_ARG);
+    CHECK(point == MPI_COMM_NULL);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 static void a_duplicate_keeps_a_graph(void) {

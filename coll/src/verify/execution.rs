@@ -228,7 +228,7 @@ fn classes(outcomes: Vec<base::Result<()>>) -> Vec<Option<Class>> {
 }
 
 #[test]
-fn a_rank_that_is_truncated_reports_it_and_still_serves_its_children() {
+fn a_rank_that_is_truncated_fails_and_so_do_its_children() {
     let (_, case) = form(Family::Bcast, 4)[0];
     let mut data = [vec![7u8; 8], vec![0; 8], vec![0; 4], vec![0; 4]];
     let mut collectives: Vec<_> = (0..4)
@@ -238,8 +238,7 @@ fn a_rank_that_is_truncated_reports_it_and_still_serves_its_children() {
         })
         .collect();
     let outcomes = Network::new(case, 0).run(&mut collectives, |_, _| unreachable!());
-    assert_eq!(classes(outcomes), [None, None, Some(Class::Truncate), None]);
-    assert_eq!(data[3], [7; 4]);
+    assert_eq!(classes(outcomes), [None, None, Some(Class::Truncate), Some(Class::Other)]);
 }
 
 #[test]

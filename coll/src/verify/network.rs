@@ -28,7 +28,7 @@ pub struct Network {
     me: usize,
     /// By sender and receiver.
     channels: BTreeMap<(usize, usize), Channel>,
-    requests: Slab<Option<Result<()>>>,
+    requests: Slab<Option<Result<usize>>>,
     /// Posts to or from this process fail, and it does not run.
     pub dead: Option<usize>,
 }
@@ -79,7 +79,7 @@ impl Network {
                 let bytes = match channel.messages.pop_front().unwrap() {
                     Message::Buffered(bytes) => bytes,
                     Message::Held(request, data) => {
-                        self.requests[request] = Some(Ok(()));
+                        self.requests[request] = Some(Ok(0));
                         bytes_of(&data)
                     }
                 };
@@ -87,7 +87,7 @@ impl Network {
                 into.unpack(0, &bytes[..bytes.len().min(into.len())]);
                 let fits = bytes.len() <= into.len();
                 self.requests[request] = Some(if fits {
-                    Ok(())
+                    Ok(bytes.len())
                 } else {
                     Err(error!(Truncate, "{} bytes", bytes.len()))
                 });
@@ -124,7 +124,7 @@ impl Port for Network {
         Ok(request)
     }
 
-    fn test(&mut self, request: u32) -> Option<Result<()>> {
+    fn test(&mut self, request: u32) -> Option<Result<usize>> {
         let outcome = self.requests[request].take()?;
         self.requests.remove(request);
         Some(outcome)

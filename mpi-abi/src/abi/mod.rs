@@ -109,6 +109,9 @@ pub trait Abi {
     /// The error codes below this are the classes. Above it, as far as `MPI_ERR_LASTCODE` allows, a
     /// code carries a serial number, which leads `MPI_Error_string` to that very error's message.
     const CLASS_LIMIT: c_int;
+    /// Whether an object that was never given an error handler uses `MPI_COMM_WORLD`'s present
+    /// one, in place of the standard's `MPI_ERRORS_ARE_FATAL`.
+    const DEFAULT_HANDLER_IS_WORLDS: bool = false;
     /// `MPI_T_PVAR_ALL_HANDLES`.
     const ALL_PVAR_HANDLES: usize;
     /// The address that stands for `MPI_COMM_DUP_FN` and its kin, if those are no real functions.

@@ -15,6 +15,7 @@ impl Abi for Target {
 
     const STANDARD_VERSION: (c_int, c_int) = (-1, -1);
     const CLASS_LIMIT: c_int = 256;
+    const DEFAULT_HANDLER_IS_WORLDS: bool = true;
     const ALL_PVAR_HANDLES: usize = usize::MAX;
 
     super::numbered::numbered_handles!();

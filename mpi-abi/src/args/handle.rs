@@ -138,7 +138,7 @@ impl<K: Family + Handled> Handle<K> {
     #[cold]
     pub fn subject(self) -> Option<Subject> {
         let Ok(object) = self.get() else {
-            let blame = Blame { handler: K::null_errhandler()?.get(), index: None };
+            let blame = K::null_errhandler()?.blame(None);
             return Some(Subject { blame, name: None });
         };
         Some(Subject {

@@ -1,6 +1,6 @@
 //! Error handlers, for every kind of object that has one, and error codes.
 
-use mpi_core::errhandler::{Blame, Errhandler, Handled, Slot};
+use mpi_core::errhandler::{Errhandler, Handled, Slot};
 
 use super::prelude::*;
 use crate::{codes, report};
@@ -44,7 +44,7 @@ pub fn get_errhandler<K: Family + Handled>(
 }
 
 pub fn call_errhandler<K: Family + Handled>(object: Handle<K>, code: c_int) -> Result<()> {
-    let blame = Blame { handler: slot(object)?.get(), index: object.index().ok() };
+    let blame = slot(object)?.blame(object.index().ok());
     let text = codes::text_of(code).unwrap_or_default();
     report::raise(Some(blame), code, &format!("the program raised error {code}: {text}"));
     Ok(())

@@ -3,7 +3,7 @@
 
 use std::ffi::CStr;
 
-use mpi_core::errhandler::{Blame, Handled};
+use mpi_core::errhandler::Handled;
 use mpi_core::types::Origin;
 use mpi_core::{Group, Info};
 use mpi_io::{Displacement, File, Mode, Representation, View, Whence};
@@ -73,9 +73,9 @@ pub fn file_open(
 
 pub fn file_close(handle: Out<Handle<File>>) -> Result<(), Failure> {
     let file = handle.get().get()?;
-    let (closed, handler) = (file.close(), file.errhandler().get());
+    let (closed, blame) = (file.close(), file.errhandler().blame(None));
     handle.release()?;
-    closed.map_err(|error| Failure::new(error, Some(Blame { handler, index: None })))
+    closed.map_err(|error| Failure::new(error, Some(blame)))
 }
 
 pub fn file_delete(name: &CStr, _: Hints) -> Result<()> {

@@ -17,7 +17,7 @@ fn under<K: Kind>(
     make: impl FnOnce(Slot) -> Result<()>,
 ) -> Result<(), Failure> {
     handler.check_serves::<K>()?;
-    let blame = || Some(Blame { handler: handler.share(), index: None });
+    let blame = || Some(Blame { handler: handler.share(), index: None, is_default: false });
     make(Slot::with(handler)).map_err(|error| Failure::new(error, blame()))
 }
 

@@ -34,6 +34,7 @@ pub fn cart_create(
     _reorder: c_int,
     new: New,
 ) -> Result<()> {
+    new.set(Handle::null());
     new.create_if(comm.create_grid(Grid::new(sizes, periodic)?)?)
 }
 
@@ -99,6 +100,7 @@ pub fn graph_create(
     _reorder: c_int,
     new: New,
 ) -> Result<()> {
+    new.set(Handle::null());
     new.create_if(comm.create_graph(Graph::new(ends, edges.first(Graph::count_edges(ends)?)?)?)?)
 }
 

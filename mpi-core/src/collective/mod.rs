@@ -75,8 +75,11 @@ impl coll::Port for Port<'_> {
     }
 
     #[inline(always)]
-    fn test(&mut self, request: u32) -> Option<Result<()>> {
-        self.link.pml.take(RequestId(request)).map(|status| status.error.map_or(Ok(()), Err))
+    fn test(&mut self, request: u32) -> Option<Result<usize>> {
+        self.link
+            .pml
+            .take(RequestId(request))
+            .map(|status| status.error.map_or(Ok(status.len), Err))
     }
 }
 

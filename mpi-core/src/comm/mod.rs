@@ -240,6 +240,12 @@ impl Communicator {
         Comm::find(|comm| comm.id == ContextId::from_bits(context.0)).map(|comm| comm.blame())
     }
 
+    /// `None` before `MPI_Init`.
+    pub fn world_blame() -> Option<Blame> {
+        // SAFETY: the predefined communicators are never freed.
+        unsafe { Comm::lookup(WORLD) }.map(Comm::blame)
+    }
+
     /// Who hears of an error that concerns no object. The standard has said `MPI_COMM_WORLD` and
     /// now says `MPI_COMM_SELF`, and programs count on either; so it is the latter if the program
     /// has given that a handler. `None` before `MPI_Init`.

@@ -138,15 +138,24 @@ pub fn balance_dimensions(total: i32, sizes: &mut [i32]) -> Result<()> {
 }
 
 /// Extends `chosen` by `slots` descending factors of `left`, of which those that are 1 are left
-/// out. The best list has the least spread, and then the smallest factors.
+/// out. The best list has the least spread, and then, as on MPICH, the largest first
+/// factor and the smallest others.
 fn search(left: i32, slots: usize, divisors: &[i32], chosen: &mut Vec<i32>, best: &mut Vec<i32>) {
     let dimensions = chosen.len() + slots;
     let spread = |factors: &[i32]| factors[0] - factors.get(dimensions - 1).unwrap_or(&1);
     if left == 1 {
-        if !chosen.is_empty() && (best.is_empty() || spread(chosen) < spread(best)) {
+        let badness = |factors: &[i32]| (spread(factors), -factors[0]);
+        if !chosen.is_empty() && (best.is_empty() || badness(chosen) < badness(best)) {
             best.clone_from(chosen);
         }
         return;
+    }
+    if let (Some(first), false) = (chosen.first(), best.is_empty()) {
+        // To do better, no factor may be below this.
+        let least = (first - spread(best) + i32::from(*first == best[0])).max(1);
+        if least.checked_pow(slots as u32).is_none_or(|power| power > left) {
+            return;
+        }
     }
     let most = chosen.last().copied().unwrap_or(left);
     let reaches = |factor: i32| factor.checked_pow(slots as u32).is_none_or(|power| power >= left);
@@ -172,10 +181,17 @@ mod tests {
         assert_eq!(balanced(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(balanced(72, [0, 0]), Some([9, 8]));
         assert_eq!(balanced(360, [0, 0, 0]), Some([9, 8, 5]));
+        assert_eq!(balanced(5040, [0, 0, 0]), Some([21, 16, 15]));
         assert_eq!(balanced(7, [0, 0]), Some([7, 1]));
         assert_eq!(balanced(1, []), Some([]));
         assert_eq!(balanced(7, [0, 3, 0]), None);
         assert_eq!(balanced(4, [2]), None);
+    }
+
+    #[test]
+    fn the_number_with_the_most_divisors_is_split_many_ways() {
+        let sizes = balanced(2_095_133_040, [0; 12]).unwrap();
+        assert_eq!((sizes[0], sizes.iter().product()), (19, 2_095_133_040));
     }
 
     #[test]

@@ -66,6 +66,15 @@ static void shared_parts_touch_and_can_be_loaded_from(void) {
     }
     MPI_Win_unlock_all(win);
     MPI_Win_free(&win);
+
+    MPI_Info gaps;
+    MPI_Info_create(&gaps);
+    MPI_Info_set(gaps, "alloc_shared_noncontig", "true");
+    MPI_Win_allocate_shared(rank * sizeof(int), 1, gaps, WORLD, &mine, &win);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &theirs);
+    CHECK(bytes == 0 && theirs == NULL);
+    MPI_Win_free(&win);
+    MPI_Info_free(&gaps);
 }
 
 static void displacements_are_in_the_targets_units(void) {

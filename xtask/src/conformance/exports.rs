@@ -17,7 +17,7 @@ pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) {
             report.row(&case, || {
                 let mpich = provision::conda_package("mpich", "5.0.2")?;
                 let theirs = standard_names(&mpich.join("lib").join(library))?;
-                let ours = standard_names(&dist.lib().join("libmpi.so.12"))?;
+                let ours = standard_names(&dist.lib().join(library))?;
                 let missing: Vec<_> = theirs.difference(&ours).map(String::as_str).collect();
                 ensure!(missing.is_empty(), "{} missing: {}", missing.len(), missing.join(" "));
                 let count = theirs.iter().filter(|name| name.starts_with("MPI_")).count();

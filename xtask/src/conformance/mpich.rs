@@ -47,16 +47,14 @@ fn install() -> Result<PathBuf> {
     Ok(top)
 }
 
-/// All of a folder, since some programs spawn others, and by name those of `lines`, since strict
-/// mode leaves some that are listed out of `all`.
+/// All of the lines' folder, since some programs spawn others. `all` alone leaves a few out.
 fn build(top: &Path, lines: &[Line]) -> Result<()> {
-    let _lock =
-        provision::lock_peer(&format!("mpich-tests-{}", lines[0].folder.replace('/', "-")))?;
-    let (jobs, folder) =
-        (format!("-j{}", std::thread::available_parallelism()?), top.join(&lines[0].folder));
-    let programs = lines.iter().map(|line| &line.program);
-    let programs = programs.filter(|program| folder.join(format!("{program}.c")).exists());
-    capture(Command::new("make").args([&jobs, "all"]).args(programs).current_dir(&folder)).map(drop)
+    let folder = &lines[0].folder;
+    let _lock = provision::lock_peer(&format!("mpich-tests-{}", folder.replace('/', "-")))?;
+    let jobs = format!("-j{}", std::thread::available_parallelism()?);
+    let mut make = Command::new("make");
+    make.args([&jobs, "all"]).args(lines.iter().map(|line| &line.program));
+    capture(make.current_dir(top.join(folder))).map(drop)
 }
 
 pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
