@@ -21,6 +21,7 @@ use std::sync::OnceLock;
 
 pub use job::{Finished, Job, Launcher, Running, Transport};
 pub use xtask::dist::Dist;
+use xtask::originals::Original;
 
 /// The installation under test.
 pub fn dist() -> &'static Dist {
@@ -30,15 +31,32 @@ pub fn dist() -> &'static Dist {
     dist.as_ref().unwrap_or_else(|error| panic!("cannot build Keel: {error}"))
 }
 
-/// The program made from `tests/c/{name}.c`, which is compiled only when it has changed.
+/// The program made from `tests/c/{name}.c`, which is compiled only when it has changed. The
+/// header is Keel's, or that of the original that `TEST_ORIGINAL` names.
 #[track_caller]
 pub fn compile(name: &str) -> PathBuf {
-    let source = xtask::root().join("tests/c").join(name).with_added_extension("c");
-    // A program remembers where its library is, so each installation has its own.
-    let folder = dist().prefix.to_string_lossy().replace('/', "_");
-    let program = xtask::target().join("test-programs").join(folder).join(name);
+    if let Ok(original) = std::env::var("TEST_ORIGINAL") {
+        return compile_against(or_panic(Original::named(&original)), name);
+    }
+    let (source, program) = paths("keel", name);
     or_panic(dist().compile(&source, &program));
     program
+}
+
+#[track_caller]
+pub fn compile_against(original: Original, name: &str) -> PathBuf {
+    let (source, program) = paths(original.name, name);
+    or_panic(original.compile(dist(), &source, &program));
+    program
+}
+
+fn paths(header: &str, name: &str) -> (PathBuf, PathBuf) {
+    // A program remembers where its library is, so each installation has its own.
+    let folder = dist().prefix.to_string_lossy().replace('/', "_");
+    (
+        xtask::root().join("tests/c").join(name).with_added_extension("c"),
+        xtask::target().join("test-programs").join(folder).join(header).join(name),
+    )
 }
 
 /// For a test that this machine cannot run, just before it returns. In CI that is a failure.

@@ -38,19 +38,28 @@ impl Dist {
     }
 
     /// Compiles one C file with this installation's `mpicc`, unless `output` is up to date.
-    /// Headers beside the source count as part of it.
     pub fn compile(&self, source: &Path, output: &Path) -> Result<()> {
-        let mut inputs = vec![source.to_owned(), self.prefix.join("include/mpi.h")];
-        for folder in source.ancestors().skip(1).take_while(|folder| *folder != root()) {
-            let files = folder.read_dir()?.flatten().map(|entry| entry.path());
-            inputs.extend(files.filter(|file| file.extension().is_some_and(|end| end == "h")));
-        }
-        let _lock = lock("compile")?;
-        refresh(output, &inputs, |draft| {
-            let mut mpicc = Command::new(self.bin("mpicc"));
-            capture(mpicc.args(C_FLAGS).arg(source).arg("-lm").arg("-o").arg(draft)).map(drop)
-        })
+        let mpicc = &mut Command::new(self.bin("mpicc"));
+        compile_with(mpicc, &self.prefix.join("include/mpi.h"), source, output)
     }
+}
+
+/// `header`, and the headers beside the source, count as part of it.
+pub(crate) fn compile_with(
+    cc: &mut Command,
+    header: &Path,
+    source: &Path,
+    output: &Path,
+) -> Result<()> {
+    let mut inputs = vec![source.to_owned(), header.to_owned()];
+    for folder in source.ancestors().skip(1).take_while(|folder| *folder != root()) {
+        let files = folder.read_dir()?.flatten().map(|entry| entry.path());
+        inputs.extend(files.filter(|file| file.extension().is_some_and(|end| end == "h")));
+    }
+    let _lock = lock("compile")?;
+    refresh(output, &inputs, |draft| {
+        capture(cc.args(C_FLAGS).arg(source).arg("-lm").arg("-o").arg(draft)).map(drop)
+    })
 }
 
 /// How all of the project's C is compiled.
@@ -105,7 +114,7 @@ pub fn build() -> Result<Dist> {
 }
 
 /// An unchanged file keeps its time, so nothing that includes it is compiled again.
-fn write_if_changed(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write_if_changed(path: &Path, text: &str) -> Result<()> {
     if std::fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
     }

@@ -6,6 +6,7 @@ pub mod conformance;
 pub mod demo;
 pub mod dist;
 pub mod generate;
+pub mod originals;
 pub mod provision;
 pub mod sandbox;
 pub mod supervise;

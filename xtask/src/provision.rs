@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{capture, lock, lock_in, target};
 
+pub const OPEN_MPI_HEADERS: &str = "/usr/lib/x86_64-linux-gnu/openmpi/include";
 pub const HDF5_HEADERS: &str = "/usr/include/hdf5/mpich";
 pub const SCALAPACK_TESTS: &str = "/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests";
 
@@ -24,6 +25,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("xz", "xz-utils"),
     ("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
     (SCALAPACK_TESTS, "scalapack-mpi-test"),
+    (OPEN_MPI_HEADERS, "libopenmpi-dev"),
     (HDF5_HEADERS, "libhdf5-mpich-dev"),
 ];
 
@@ -61,12 +63,20 @@ pub fn debian_packages() -> Result<()> {
 
 /// Intel MPI's run time, whose `bin/` has the IMB suites.
 pub fn intel_mpi() -> Result<PathBuf> {
-    const REQUIREMENT: &str = "impi-rt==2021.19.*";
-    once("intel", REQUIREMENT, |prefix| {
+    from_pypi("intel", "impi-rt==2021.19.*")
+}
+
+/// An MPI as its makers publish it on PyPI.
+pub fn wheel(name: &str, version: &str) -> Result<PathBuf> {
+    from_pypi(&format!("{name}-wheel"), &format!("{name}=={version}"))
+}
+
+fn from_pypi(name: &str, requirement: &str) -> Result<PathBuf> {
+    once(name, requirement, |prefix| {
         // Debian's pip would add `local/` to a plain prefix; this scheme has none.
         let mut pip = Command::new("pip3");
         pip.env("DEB_PYTHON_INSTALL_LAYOUT", "deb");
-        pip.args(["install", "--ignore-installed", REQUIREMENT, "--prefix"]).arg(prefix);
+        pip.args(["install", "--ignore-installed", requirement, "--prefix"]).arg(prefix);
         pip
     })
 }

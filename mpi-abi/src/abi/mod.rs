@@ -182,6 +182,11 @@ impl<Padding: Copy + Default> StatusLayout for PublicFirst<Padding> {
     }
 }
 
+#[cfg(not(abi = "mpich"))]
+const _: () = assert!(matches!(
+    (constants::MPI_F_SOURCE, constants::MPI_F_TAG, constants::MPI_F_ERROR),
+    (0, 1, 2)
+));
 const _: () = assert!(size_of::<CStatus>() == 4 * constants::MPI_F_STATUS_SIZE as usize);
 
 #[cfg(test)]
