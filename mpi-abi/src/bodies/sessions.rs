@@ -41,6 +41,11 @@ pub fn session_get_info(session: &Object<Session>, info: Out<Handle<Info>>) -> R
     info.create(Info::new(session.hints()))
 }
 
+/// A session's hints are settled when it starts, and hints may be ignored.
+pub fn session_set_info(_: &Object<Session>, _: Hints) -> Result<()> {
+    Ok(())
+}
+
 pub fn session_get_num_psets(_: &Object<Session>, _: Hints, count: Out<c_int>) -> Result<()> {
     count.give_number(PROCESS_SETS.len())
 }

@@ -30,9 +30,10 @@ fn constant_names(header: &str) -> BTreeSet<&str> {
         (!value.is_empty() && !value.contains('"') && !value.contains("THIS_SYMBOL"))
             .then_some(name)
     });
+    // One enumeration only numbers MPICH's functions.
     let lists = header.split("enum ").skip(1).filter_map(|rest| {
         let (front, list) = rest.split_once('}')?.0.split_once('{')?;
-        (!front.contains([';', '(']) && !front.contains("QMPI")).then_some(list)
+        (!front.contains([';', '(']) && !list.contains("MPI_ABORT_T")).then_some(list)
     });
     let is_constant =
         |name: &&str| name.starts_with("MPI_") && !name.contains(|c: char| c.is_ascii_lowercase());
@@ -156,9 +157,8 @@ fn every_function_and_object_of_the_original_is_exported_at_its_size() {
                 ["MPI_", "PMPI_", "OMPI_C_"].iter().any(|start| name.starts_with(start));
             // The rest are its internals and its Fortran, which has tests of its own.
             let is_c =
-                name.contains(|c: char| c.is_ascii_lowercase()) || declared.contains(&**name);
-            is_public && is_c && !name.ends_with("_F90")
-                || size.is_some() && declared.contains(&**name)
+                name.contains(|c: char| c.is_ascii_lowercase()) || name.starts_with("OMPI_C_");
+            is_public && is_c || size.is_some() && declared.contains(&**name)
         });
         assert!(theirs.len() > 800, "{}: only {} names", original.name, theirs.len());
         theirs.retain(|name, size| ours.get(name) != Some(size));

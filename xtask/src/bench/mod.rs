@@ -34,7 +34,7 @@ pub struct Options {
     /// How many times each MPI runs each case
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// Only these MPIs, with commas between them [default: all]
+    /// Only these MPIs, with commas between them [default: Keel and the four others]
     #[arg(long, value_delimiter = ',')]
     mpi: Vec<Mpi>,
 }
@@ -47,7 +47,9 @@ pub fn run(options: &Options) -> Result<()> {
     let groups = GROUPS.iter().map(|group| (group, group.select(&options.filters)));
     let groups: Vec<_> = groups.filter(|(_, cases)| !cases.is_empty()).collect();
     let mut mpis = Mpi::value_variants().to_vec();
-    mpis.retain(|mpi| options.mpi.is_empty() || options.mpi.contains(mpi));
+    mpis.retain(|mpi| {
+        options.mpi.is_empty() && mpi.other_abi().is_none() || options.mpi.contains(mpi)
+    });
     let mut contenders = mpis.iter().map(|mpi| mpi.prepare()).collect::<Result<Vec<_>>>()?;
     capture(sandbox::command().arg("true"))?;
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::cases::{CROWDED_CORES, Group};
 use crate::dist::{self, C_FLAGS};
+use crate::originals::Original;
 use crate::{capture, provision, root, sandbox, target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -16,6 +17,10 @@ pub enum Mpi {
     Mpich,
     Mvapich,
     Intel,
+    /// Keel with Open MPI's ABI
+    KeelOpenmpi,
+    /// Keel with the standard ABI
+    KeelStandard,
 }
 
 /// An MPI, with the benchmark compiled for it.
@@ -26,6 +31,16 @@ pub struct Contender {
 }
 
 impl Mpi {
+    /// The one of Keel's other ABIs that it is.
+    pub fn other_abi(self) -> Option<Original> {
+        let name = match self {
+            Self::KeelOpenmpi => "openmpi5",
+            Self::KeelStandard => "standard",
+            _ => return None,
+        };
+        Original::named(name).ok()
+    }
+
     pub fn title(self) -> &'static str {
         match self {
             Self::Keel => "Keel",
@@ -33,12 +48,16 @@ impl Mpi {
             Self::Mpich => "MPICH",
             Self::Mvapich => "MVAPICH",
             Self::Intel => "Intel MPI",
+            Self::KeelOpenmpi => "Keel, Open MPI's ABI",
+            Self::KeelStandard => "Keel, standard ABI",
         }
     }
 
     fn install(self) -> Result<PathBuf> {
         match self {
-            Self::Keel => Ok(dist::build_or_find()?.prefix),
+            Self::Keel | Self::KeelOpenmpi | Self::KeelStandard => {
+                Ok(dist::build_or_find()?.prefix)
+            }
             Self::Openmpi => provision::conda_package("openmpi", "5.0.11"),
             Self::Mpich => provision::conda_package("mpich", "5.0.2"),
             Self::Mvapich => provision::conda_package("mvapich", "4.1"),
@@ -50,12 +69,16 @@ impl Mpi {
     pub fn prepare(self) -> Result<Contender> {
         let prefix = self.install()?;
         // Intel's run time comes without a header, and has MPICH's ABI.
-        let headers = if self == Self::Intel { Self::Mpich.install()? } else { prefix.clone() };
+        let (headers, library) = match self.other_abi() {
+            Some(original) => (original.files()?.0, original.abi.soname()),
+            None if self == Self::Intel => (Self::Mpich.install()?.join("include"), "libmpi.so"),
+            None => (prefix.join("include"), "libmpi.so"),
+        };
         std::fs::create_dir_all(target().join("bench"))?;
         let program = target().join("bench").join(format!("{self:?}").to_lowercase());
         let mut cc = Command::new("cc");
         cc.args(C_FLAGS).arg(root().join("bench/bench.c")).arg("-o").arg(&program);
-        cc.arg("-isystem").arg(headers.join("include")).arg(prefix.join("lib/libmpi.so"));
+        cc.arg("-isystem").arg(headers).arg(prefix.join("lib").join(library));
         capture(cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(prefix.join("lib")))?;
         Ok(Contender { mpi: self, prefix, program })
     }
@@ -75,7 +98,7 @@ impl Contender {
         command.arg(bin.join("mpiexec"));
         let binding = if is_crowded { "none" } else { "core" };
         match self.mpi {
-            Mpi::Keel => {
+            Mpi::Keel | Mpi::KeelOpenmpi | Mpi::KeelStandard => {
                 // The caller's settings pass, so that one can be tried out.
                 command.envs(std::env::vars().filter(|(name, _)| name.starts_with("KEEL_")));
                 command.env("KEEL_BTL", if group.over_tcp { "tcp" } else { "sm" });

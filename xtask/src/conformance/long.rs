@@ -1,11 +1,14 @@
-//! The test programs of the `tests` crate that need its `long` feature.
+//! The test programs of the `tests` crate that need its `long` feature, and the others again,
+//! compiled against the header of each ABI's original.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Options, Report};
+use crate::originals::Original;
 use crate::{capture, cargo};
 
 const SUITES: [&str; 2] = ["matrix", "large"];
+const JOB_TESTS: [&str; 4] = ["semantics", "one_sided", "files", "processes"];
 
 pub(super) fn run(options: &Options, report: &mut Report) -> Result<()> {
     for suite in SUITES.into_iter().filter(|suite| options.may_want(&format!("{suite}/"))) {
@@ -18,6 +21,22 @@ pub(super) fn run(options: &Options, report: &mut Report) -> Result<()> {
                 let run = || capture(libtest().args(["--exact", test]).env("CI", "true"));
                 report.row(&case, || run().map(|_| "passed".into()));
             }
+        }
+    }
+    for (original, suite) in
+        Original::ALL[..3].iter().flat_map(|each| JOB_TESTS.map(|suite| (each, suite)))
+    {
+        let case = format!("abis/{}/{suite}", original.name);
+        if options.wants(&case) {
+            let mut libtest = cargo(&format!("test --package tests --test {suite}"));
+            libtest.env("TEST_ORIGINAL", original.name).env("CI", "true");
+            report.row(&case, || {
+                let output = capture(&mut libtest)?;
+                let tally = output
+                    .rsplit_once("test result: ok. ")
+                    .and_then(|(_, rest)| rest.split(';').next());
+                Ok(tally.context("no test ran")?.to_owned())
+            });
         }
     }
     Ok(())
