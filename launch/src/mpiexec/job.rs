@@ -54,11 +54,12 @@ struct Job {
     hung_up: Vec<(Process, Deadline)>,
     /// Set by an ending signal: when to stop waiting for a stalled reader of the output.
     give_up_at: Option<Deadline>,
+    time_limit: Option<Deadline>,
 }
 
 /// Returns the job's exit status.
-pub fn run(apps: &[App]) -> Result<u8> {
-    let mut job = Job::new()?;
+pub fn run(apps: &[App], time_limit: Option<Duration>) -> Result<u8> {
+    let mut job = Job { time_limit: time_limit.map(Deadline::after), ..Job::new()? };
     let (ranks, failure) = job.start(apps, super::stdin::for_first_rank()?);
     job.add(apps, HashMap::new(), ranks);
     if let Some(verdict) = failure {
@@ -91,6 +92,7 @@ impl Job {
             verdict: None,
             hung_up: Vec::new(),
             give_up_at: None,
+            time_limit: None,
         })
     }
 
@@ -140,7 +142,10 @@ impl Job {
 
     fn finish(mut self) -> Result<u8> {
         while self.ranks.iter().any(Rank::is_running) {
-            self.turn(None)?;
+            self.turn(self.time_limit)?;
+            if let Some(limit) = self.time_limit.take_if(|limit| limit.has_passed()) {
+                self.fail(Verdict::of_time_limit(limit.allowed()));
+            }
         }
         let linger = Deadline::after(AFTER_LAST_RANK);
         while !self.sources.is_empty() && !linger.has_passed() {

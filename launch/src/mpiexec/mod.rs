@@ -15,7 +15,10 @@ mod spawn;
 mod stdin;
 mod verdict;
 
-use base::{Result, Settings};
+use std::time::Duration;
+
+use base::settings::Value;
+use base::{Result, Settings, error};
 
 use args::Request;
 
@@ -27,7 +30,19 @@ pub fn main() -> Result<u8> {
         Request::Run(apps) => {
             // Here a bad setting is reported once, and not by every rank.
             mpi_core::registry::check(&Settings::from_env()?)?;
-            job::run(&apps)
+            job::run(&apps, time_limit()?)
         }
     }
+}
+
+/// The variable is the one that the other launchers read. As there, zero or less is no limit.
+fn time_limit() -> Result<Option<Duration>> {
+    let text = std::env::var("MPIEXEC_TIMEOUT").unwrap_or_default();
+    let text = text.trim();
+    if text.is_empty() || text.parse::<i64>().is_ok_and(|seconds| seconds <= 0) {
+        return Ok(None);
+    }
+    let refusal =
+        || error!(Arg, "MPIEXEC_TIMEOUT={text} is not allowed; give {}", Duration::ALLOWED);
+    Duration::parse(text).map(Some).ok_or_else(refusal)
 }

@@ -98,6 +98,11 @@ impl Verdict {
         Self::new(format!("mpiexec got {signal} and ended the job"), 128 + signal as u8)
     }
 
+    /// The status is that of the `timeout` command.
+    pub fn of_time_limit(allowed: std::time::Duration) -> Self {
+        Self::new(format!("the job was ended after {allowed:?} (MPIEXEC_TIMEOUT)"), 124)
+    }
+
     pub fn new(message: String, status: u8) -> Self {
         Self { message, status, weight: Weight::Complaint }
     }

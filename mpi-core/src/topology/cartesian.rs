@@ -138,21 +138,25 @@ pub fn balance_dimensions(total: i32, sizes: &mut [i32]) -> Result<()> {
 }
 
 /// Extends `chosen` by `slots` descending factors of `left`, of which those that are 1 are left
-/// out. The best list has the least spread, and then, as on MPICH, the largest first
-/// factor and the smallest others.
+/// out. The best list has the least spread, and then, as on MPICH, the largest factors
+/// from the last one up.
 fn search(left: i32, slots: usize, divisors: &[i32], chosen: &mut Vec<i32>, best: &mut Vec<i32>) {
     let dimensions = chosen.len() + slots;
     let spread = |factors: &[i32]| factors[0] - factors.get(dimensions - 1).unwrap_or(&1);
     if left == 1 {
-        let badness = |factors: &[i32]| (spread(factors), -factors[0]);
+        let badness = |factors: &[i32]| {
+            let rising = (0..dimensions.min(i32::BITS as usize)).rev();
+            let rising = rising.map(|at| -factors.get(at).unwrap_or(&1));
+            (spread(factors), rising.collect::<Vec<_>>())
+        };
         if !chosen.is_empty() && (best.is_empty() || badness(chosen) < badness(best)) {
             best.clone_from(chosen);
         }
         return;
     }
     if let (Some(first), false) = (chosen.first(), best.is_empty()) {
-        // To do better, no factor may be below this.
-        let least = (first - spread(best) + i32::from(*first == best[0])).max(1);
+        // To do as well, no factor may be below this.
+        let least = (first - spread(best)).max(1);
         if least.checked_pow(slots as u32).is_none_or(|power| power > left) {
             return;
         }
@@ -182,6 +186,7 @@ mod tests {
         assert_eq!(balanced(72, [0, 0]), Some([9, 8]));
         assert_eq!(balanced(360, [0, 0, 0]), Some([9, 8, 5]));
         assert_eq!(balanced(5040, [0, 0, 0]), Some([21, 16, 15]));
+        assert_eq!(balanced(98784, [0; 5]), Some([14, 14, 9, 8, 7]));
         assert_eq!(balanced(7, [0, 0]), Some([7, 1]));
         assert_eq!(balanced(1, []), Some([]));
         assert_eq!(balanced(7, [0, 3, 0]), None);

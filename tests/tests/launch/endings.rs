@@ -23,6 +23,13 @@ fn a_missing_program_is_named_once() {
 }
 
 #[test]
+fn a_job_is_ended_when_its_time_is_up() {
+    let job = Job::new("sleep").arg("600").ranks(2).env("MPIEXEC_TIMEOUT", "0.2");
+    job.run().fails_saying(&["200ms", "MPIEXEC_TIMEOUT"]).exits_with(124);
+    job.env("MPIEXEC_TIMEOUT", "soon").run().fails_saying(&["MPIEXEC_TIMEOUT=soon"]);
+}
+
+#[test]
 fn a_bad_status_ends_even_ranks_that_ignore_sigterm() {
     let folder = tempfile::tempdir().unwrap();
     let script = r#"if [ $PMI_RANK = 0 ]; then trap '' TERM; touch "$0"; sleep 600; fi

@@ -76,7 +76,8 @@ impl Case {
         let (tests, skips) = tally(&outcome.stderr, self.ranks)
             .filter(|_| outcome.code == 0)
             .with_context(|| format!("tests failed\n{outcome}"))?;
-        ensure!(outcome.stderr.contains("MPI 5.0 (unknown"), "it did not run on Keel\n{outcome}");
+        // Any MPI that mpi4py knows has its name after the version.
+        ensure!(outcome.stderr.contains("] MPI 5.0\n"), "it did not run on Keel\n{outcome}");
         ensure!(skips <= self.most_skips, "{skips} were skipped, and {} on MPICH", self.most_skips);
         Ok(format!("{tests} ran, none failed, {skips} skipped"))
     }
