@@ -119,7 +119,9 @@ int main(void) {
     RUN(errors_are_fatal_until_the_program_says_otherwise);
     RUN(a_handler_runs_once_and_the_call_then_returns_the_error);
     RUN(a_new_communicator_inherits_the_handler);
-    RUN(a_communicator_that_was_given_no_handler_follows_the_world);
+    /* Only MPICH's ABI has such handles. */
+    if (sizeof(MPI_Comm) == sizeof(int))
+        RUN(a_communicator_that_was_given_no_handler_follows_the_world);
     RUN(a_broadcast_of_the_wrong_length_fails_on_all_but_the_root);
     RUN(a_requests_error_goes_to_its_communicator);
     RUN(every_class_is_its_own_class_and_has_words);

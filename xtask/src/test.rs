@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{cargo, dist, generate, provision, target};
+use crate::{cargo, conformance, dist, generate, provision, target};
 
 pub fn run() -> Result<()> {
     generate::check()?;
@@ -10,6 +10,7 @@ pub fn run() -> Result<()> {
     provision::intel_mpi()?;
     dist::build()?;
     crate::run(&mut cargo("test --workspace --no-fail-fast"))?;
+    conformance::run(&conformance::Options::slice())?;
     // Other flags rebuild everything, so these have a folder of their own.
     let mut loom = cargo("test --package btl-sm --lib");
     crate::run(loom.env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", target().join("loom")))
