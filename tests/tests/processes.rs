@@ -93,6 +93,25 @@ fn a_singleton_waits_for_its_children() {
     assert_eq!(job.run().success().stdout, "last words\n");
 }
 
+/// The pipe keeps the shell until the singleton's `mpiexec` has gone too.
+#[test]
+fn a_singleton_and_its_children_die_together() {
+    for (fate, cause) in [("killed", "SIGKILL"), ("orphaned", "without calling MPI_Finalize")] {
+        let job = Job::new("sh").args(["-c", r#""$0" "$1" 2>&1 | cat"#]);
+        let job = job.arg(compile("processes/child_fate")).arg(fate).launcher(Launcher::Direct);
+        let outcome = job.run().success();
+        assert!(outcome.stdout.contains(cause), "{outcome}");
+    }
+}
+
+#[test]
+fn the_universe_has_the_size_that_is_asked_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = spawner(folder.path()).env("CASE", "each_command_gets_its_arguments_and_info");
+    passes(job.clone().env("MPIEXEC_UNIVERSE_SIZE", "12345"));
+    job.env("MPIEXEC_UNIVERSE_SIZE", "vast").run().fails_saying(&["MPIEXEC_UNIVERSE_SIZE=vast"]);
+}
+
 #[test]
 fn ports_names_and_sockets_join_ranks_of_one_job() {
     for transport in Transport::ALL {

@@ -89,8 +89,17 @@ fn cargo(arguments: &str) -> Command {
 
 /// Keeps the caller's own MPI settings, and any job that the caller is part of, out of `command`.
 pub fn clear_mpi_environment(command: &mut Command) {
-    const PREFIXES: [&str; 8] =
-        ["KEEL_", "OMPI_", "PMI_", "PMIX_", "SLURM_", "MPIR_", "I_MPI_", "LD_LIBRARY_PATH"];
+    const PREFIXES: [&str; 9] = [
+        "KEEL_",
+        "OMPI_",
+        "PMI_",
+        "PMIX_",
+        "SLURM_",
+        "MPIR_",
+        "MPIEXEC_",
+        "I_MPI_",
+        "LD_LIBRARY_PATH",
+    ];
     for (name, _) in std::env::vars_os() {
         if PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
             command.env_remove(name);

@@ -4,9 +4,11 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::Ordering::Relaxed;
 
-use base::{Secret, Settings};
+use base::{Directory, Secret, Settings};
 
 use super::*;
+use crate::card::Card;
+use crate::doors::Doors;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -33,6 +35,20 @@ impl Node {
     fn dial(&self, routes: &[SocketAddr]) {
         let peer = Process(1 - self.connector.context.identity.me.0);
         self.exchange().wanted.ring(Some((peer, routes.to_vec())));
+    }
+
+    fn open_doors(&self, job: u64) -> &Doors {
+        let (identity, card) =
+            (self.connector.context.identity.clone(), Card::of_listener(self.address));
+        let doors = Doors::new(identity, card.unwrap(), Directory::new(job, 2));
+        self.exchange().doors.get_or_init(|| Arc::new(doors))
+    }
+
+    fn dial_foreign(&self, other: &Node) {
+        let [ours, theirs] = [self, other].map(|node| node.exchange().doors.get().unwrap());
+        let peer = ours.directory.number(theirs.own_name());
+        ours.introduce(peer, &theirs.contact()).unwrap();
+        self.exchange().wanted.ring(Some((peer, vec![other.address])));
     }
 
     fn strays(&self) -> u64 {
@@ -140,9 +156,13 @@ fn a_peer_that_is_evicted_dials_again() {
 
 #[test]
 fn of_two_dials_that_cross_the_lower_ranks_is_kept_and_neither_is_a_stray() {
-    let (mut low, mut high) = (Node::new(0, 1, PATIENCE), Node::new(1, 1, PATIENCE));
+    let (low, high) = (Node::new(0, 1, PATIENCE), Node::new(1, 1, PATIENCE));
     low.dial(&[high.address]);
     high.dial(&[low.address]);
+    assert_the_first_dial_wins(low, high);
+}
+
+fn assert_the_first_dial_wins(mut low: Node, mut high: Node) {
     run_until(&mut [&mut low], first_has_said_hello);
     run_until(&mut [&mut high, &mut low], |nodes| {
         let is_done = |node: &&mut Node| node.connector.dials.is_empty();
@@ -151,6 +171,32 @@ fn of_two_dials_that_cross_the_lower_ranks_is_kept_and_neither_is_a_stray() {
     let (kept, _other_end) = (low.outcome().unwrap(), high.outcome().unwrap());
     let remote = socket2::SockRef::from(&kept).peer_addr().unwrap().as_socket();
     assert_eq!((remote, low.strays(), high.strays()), (Some(high.address), 0, 0));
+}
+
+fn two_jobs() -> [Node; 2] {
+    [1, 2].map(|job| {
+        let node = Node::new(0, job, PATIENCE);
+        node.open_doors(job.into());
+        node
+    })
+}
+
+#[test]
+fn a_foreign_process_may_come_before_its_introduction() {
+    let [mut early, mut unaware] = two_jobs();
+    early.dial_foreign(&unaware);
+    run_until(&mut [&mut early, &mut unaware], first_is_settled);
+    let [(peer, outcome)] = unaware.exchange().outcomes.take().try_into().unwrap();
+    assert!(early.outcome().is_ok() && outcome.is_ok());
+    assert_eq!(unaware.open_doors(2).directory.name(peer), Some(early.open_doors(1).own_name()));
+}
+
+#[test]
+fn of_two_foreign_dials_that_cross_the_lower_names_is_kept() {
+    let [low, high] = two_jobs();
+    low.dial_foreign(&high);
+    high.dial_foreign(&low);
+    assert_the_first_dial_wins(low, high);
 }
 
 #[test]

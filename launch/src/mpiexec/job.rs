@@ -83,7 +83,7 @@ impl Job {
         let name = format!("keel_{}", std::process::id());
         Ok(Self {
             signals: Signals::catch()?,
-            server: Server::new(name, base::cores::allowed().len()),
+            server: Server::new(name, super::spawn::universe_size()?),
             spawner: Spawner::new()?,
             ranks: Vec::new(),
             sources: Vec::new(),

@@ -55,7 +55,9 @@ struct Job {
 
 pub struct Server {
     name: String,
+    /// It grows to hold the most ranks that have run at once.
     universe_size: usize,
+    running: usize,
     members: Vec<Member>,
     jobs: Vec<Job>,
     /// The ports that are published, by service.
@@ -78,6 +80,7 @@ impl Server {
         Self {
             name,
             universe_size,
+            running: 0,
             members: Vec::new(),
             jobs: Vec::new(),
             services: HashMap::new(),
@@ -101,6 +104,8 @@ impl Server {
             }));
         }
         let members = first..self.members.len();
+        self.running += members.len();
+        self.universe_size = self.universe_size.max(self.running);
         store.insert("PMI_process_mapping".to_owned(), format!("(vector,(0,1,{}))", members.len()));
         self.jobs.push(Job { members, waiting: 0, awaited: job > 0, departed: None, store });
     }
@@ -115,6 +120,7 @@ impl Server {
     }
 
     pub fn note_exit(&mut self, id: Process) {
+        self.running -= 1;
         self.jobs[self.members[id.index()].job].departed.get_or_insert(id);
     }
 
@@ -142,7 +148,7 @@ impl Server {
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
             "get_appnum" => format!("appnum appnum={}", member.appnum),
             "get_universe_size" => {
-                format!("universe_size size={}", self.universe_size.max(job.members.len()))
+                format!("universe_size size={}", self.universe_size)
             }
             "get_my_kvsname" => format!("my_kvsname kvsname={}_{}", self.name, member.job),
             "put" => {

@@ -1,4 +1,5 @@
-//! What the reserved info keys of `MPI_Comm_spawn` make of a program.
+//! What the reserved info keys of `MPI_Comm_spawn` make of a program, and how many are worth
+//! starting.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -8,6 +9,18 @@ use base::{Result, error, fail};
 use pmi::spawn::{PARENT_DIRECTORY, Program};
 
 use super::args::App;
+
+/// The variable is MPICH's. As there, zero or less leaves the choice to the launcher.
+pub fn universe_size() -> Result<usize> {
+    let text = std::env::var("MPIEXEC_UNIVERSE_SIZE").unwrap_or_default();
+    match text.trim().parse::<i32>() {
+        Ok(size @ 1..) => Ok(size as usize),
+        Err(_) if !text.trim().is_empty() => {
+            fail!(Arg, "MPIEXEC_UNIVERSE_SIZE={text} is not allowed; give a whole number")
+        }
+        _ => Ok(base::cores::allowed().len()),
+    }
+}
 
 pub fn app(program: &Program) -> Result<App> {
     program.hint("host").map(check_hosts).transpose()?;

@@ -103,7 +103,9 @@ static void each_command_gets_its_arguments_and_info(void) {
 static void check_arguments_and_info(char **argv) {
     char here[PATH_MAX], given[PATH_MAX];
     CHECK_EQ(attribute(MPI_APPNUM), rank > 0);
-    CHECK(attribute(MPI_UNIVERSE_SIZE) >= size);
+    const char *universe = getenv("MPIEXEC_UNIVERSE_SIZE");
+    CHECK(attribute(MPI_UNIVERSE_SIZE) > size);
+    CHECK(!universe || attribute(MPI_UNIVERSE_SIZE) == atoi(universe));
     if (rank == 0) {
         for (int i = 0; i < LENGTH(odd_arguments) - 1; i++)
             CHECK(argv[i] && strcmp(argv[i], odd_arguments[i]) == 0);
@@ -226,6 +228,8 @@ static void children_leave_by_themselves(void) {
         await_file(path);
         remove(path);
         MPI_Comm_set_errhandler(child, MPI_ERRORS_RETURN);
+        if (round % 2) /* It draws a reset. */
+            MPI_Send(&value, 1, MPI_INT, 0, 0, child);
         CHECK_EQ(MPI_Recv(&value, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE), MPI_SUCCESS);
         CHECK_EQ(value, 1);
         CHECK_CLASS(MPI_Recv(&value, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE), MPI_ERR_PROC_ABORTED);

@@ -129,6 +129,8 @@ impl Suite<'_> {
         let seconds = line.seconds.unwrap_or(DEFAULT_SECONDS).min(self.options.most_seconds);
         let mut job = self.mpiexec(line);
         job.env("KEEL_BTL", &self.options.btl).env("MPIEXEC_TIMEOUT", seconds.to_string());
+        // With no room in the universe, the tests of spawning pass without spawning.
+        job.env("MPIEXEC_UNIVERSE_SIZE", "1000");
         job.envs(line.variables.iter().cloned()).args(["-n", &line.ranks.to_string()]);
         job.arg(format!("./{}", line.program)).args(&line.arguments);
         let outcome = Supervised::spawn(job, Duration::from_secs(seconds) + SLACK)?.finish()?;
