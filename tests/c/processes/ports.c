@@ -29,7 +29,8 @@ static void meet(void) {
     if (rank == 0)
         CHECK_EQ(MPI_Comm_accept(port, MPI_INFO_NULL, 0, side, &inter), MPI_SUCCESS);
     else
-        CHECK_EQ(MPI_Comm_connect(rank == 1 ? port : NULL, MPI_INFO_NULL, 0, side, &inter), MPI_SUCCESS);
+        CHECK_EQ(MPI_Comm_connect(rank == 1 ? port : NULL, MPI_INFO_NULL, 0, side, &inter),
+                 MPI_SUCCESS);
     check_inter(inter, rank == 0 ? size - 1 : 1);
     CHECK_EQ(MPI_Comm_disconnect(&inter), MPI_SUCCESS);
 }
@@ -101,7 +102,8 @@ static int socket_between_first_two(void) {
         CHECK_EQ(connect(fd, place, length), 0);
         return fd;
     }
-    CHECK(bind(fd, place, length) == 0 && listen(fd, 1) == 0 && getsockname(fd, place, &length) == 0);
+    CHECK(bind(fd, place, length) == 0 && listen(fd, 1) == 0);
+    CHECK_EQ(getsockname(fd, place, &length), 0);
     MPI_Send(&address, sizeof address, MPI_BYTE, 1, 0, WORLD);
     int accepted = accept(fd, NULL, NULL);
     close(fd);

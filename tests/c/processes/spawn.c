@@ -86,8 +86,10 @@ static char *odd_arguments[] = {"odd", "", " a\tb ", "\n%41=\xff", long_argument
 static void each_command_gets_its_arguments_and_info(void) {
     const char *name = strrchr(program, '/') + 1;
     char *directory = strndup(program, name - program);
-    char *commands[] = {program, (char *)name}, **lists[] = {odd_arguments, (char *[]){"info", folder, NULL}};
-    MPI_Info infos[] = {info_of("soft", "1:9:2", "host", "localhost"), info_of("path", directory, "wdir", folder)};
+    char *commands[] = {program, (char *)name};
+    char **lists[] = {odd_arguments, (char *[]){"info", folder, NULL}};
+    MPI_Info infos[] = {info_of("soft", "1:9:2", "host", "localhost"),
+                        info_of("path", directory, "wdir", folder)};
     int most[] = {2, 2}, codes[4];
     MPI_Comm children;
     MPI_Info_set(infos[1], "env", "FIRST=a b\nSECOND==");
@@ -117,6 +119,12 @@ static void check_arguments_and_info(char **argv) {
     }
 }
 
+static int class_of_spawn(const char *command, int ranks, int root, MPI_Comm comm) {
+    MPI_Comm children;
+    return class_of(MPI_Comm_spawn(command, MPI_ARGV_NULL, ranks, MPI_INFO_NULL, root, comm,
+                                   &children, MPI_ERRCODES_IGNORE));
+}
+
 /* The second command fails, so the first must not run on. */
 static void a_failure_reaches_every_rank(void) {
     const struct {
@@ -138,7 +146,8 @@ static void a_failure_reaches_every_rank(void) {
         MPI_Info infos[] = {MPI_INFO_NULL, info_of(cases[i].key, cases[i].value, NULL, NULL)};
         int most[] = {1, 2}, codes[] = {0, 0, 0, BLANK_INT}, length;
         STEP("%d", i);
-        int code = MPI_Comm_spawn_multiple(2, commands, MPI_ARGVS_NULL, most, infos, size - 1, comm, &children, codes);
+        int code = MPI_Comm_spawn_multiple(2, commands, MPI_ARGVS_NULL, most, infos, size - 1,
+                                           comm, &children, codes);
         CHECK_CLASS(code, cases[i].error_class);
         MPI_Error_string(code, text, &length);
         CHECK(strstr(text, i < 2 ? cases[i].command : cases[i].value));
@@ -147,10 +156,10 @@ static void a_failure_reaches_every_rank(void) {
             CHECK_CLASS(codes[j], MPI_ERR_SPAWN);
         MPI_Info_free(&infos[1]);
     }
-    CHECK_CLASS(MPI_Comm_spawn(NULL, NULL, 1, MPI_INFO_NULL, 0, comm, &children, NULL), MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Comm_spawn(program, NULL, -1, MPI_INFO_NULL, 0, comm, &children, NULL), MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Comm_spawn(program, NULL, 0, MPI_INFO_NULL, 0, comm, &children, NULL), MPI_ERR_SPAWN);
-    CHECK_CLASS(MPI_Comm_spawn(program, NULL, 1, MPI_INFO_NULL, size, comm, &children, NULL), MPI_ERR_ROOT);
+    CHECK_EQ(class_of_spawn(NULL, 1, 0, comm), MPI_ERR_ARG);
+    CHECK_EQ(class_of_spawn(program, -1, 0, comm), MPI_ERR_ARG);
+    CHECK_EQ(class_of_spawn(program, 0, 0, comm), MPI_ERR_SPAWN);
+    CHECK_EQ(class_of_spawn(program, 1, size, comm), MPI_ERR_ROOT);
     MPI_Comm_free(&comm);
 }
 
@@ -232,7 +241,8 @@ static void children_leave_by_themselves(void) {
             MPI_Send(&value, 1, MPI_INT, 0, 0, child);
         CHECK_EQ(MPI_Recv(&value, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE), MPI_SUCCESS);
         CHECK_EQ(value, 1);
-        CHECK_CLASS(MPI_Recv(&value, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE), MPI_ERR_PROC_ABORTED);
+        CHECK_CLASS(MPI_Recv(&value, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE),
+                    MPI_ERR_PROC_ABORTED);
         MPI_Comm_free(&child);
     }
     CHECK(descriptors() < before + ROUNDS);
@@ -289,8 +299,8 @@ static int be_child(MPI_Comm parent, char **argv) {
 
 int main(int argc, char **argv) {
     MPI_Comm parent;
-    int provided;
-    MPI_Init_thread(NULL, NULL, getenv("THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    int provided, required = getenv("THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    MPI_Init_thread(NULL, NULL, required, &provided);
     find_place();
     CHECK(argc > 1);
     program = argv[0];
