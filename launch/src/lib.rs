@@ -1,9 +1,11 @@
 //! The programs in an installation's `bin/`. Each module's `main` is one of them.
 
+mod drop_in;
 pub mod keel;
 pub mod mpicc;
 pub mod mpiexec;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,6 +16,17 @@ fn prefix() -> Result<PathBuf> {
     let program = std::env::current_exe().cannot("find Keel's installation")?;
     let prefix = program.ancestors().nth(2).map(Path::to_owned);
     prefix.ok_or_else(|| error!(Other, "{} is not in a bin folder", program.display()))
+}
+
+/// As with other MPIs, a bare name that is not on `PATH` may be in the working directory.
+fn locate(program: &OsString) -> OsString {
+    let here = Path::new(".").join(program);
+    let on_path = || {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    };
+    let is_bare = !program.as_encoded_bytes().contains(&b'/');
+    if is_bare && here.is_file() && !on_path() { here.into() } else { program.clone() }
 }
 
 /// The exit code of a program that ended with `outcome`, whose error is printed.

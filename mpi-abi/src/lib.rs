@@ -9,5 +9,6 @@ mod abi;
 mod args;
 mod bodies;
 mod codes;
+mod cxx;
 mod exports;
 mod report;

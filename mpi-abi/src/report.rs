@@ -40,6 +40,7 @@ pub fn raise(blame: Option<Blame>, code: c_int, message: &str) -> c_int {
     };
     match blame.as_ref().map(|blame| (&**blame.handler, blame.index)) {
         Some((Errhandler::Return, _)) => code,
+        Some((Errhandler::Throw, _)) => crate::cxx::throw(code),
         Some((Errhandler::User { callback, .. }, index)) => callback(index, code),
         Some((Errhandler::Fatal | Errhandler::Abort, _)) | None => {
             // As on the other MPIs, the job's exit status is the error's class.

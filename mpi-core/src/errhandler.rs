@@ -14,6 +14,8 @@ pub enum Errhandler {
     Return,
     /// It is to end at least the object's processes. Keel ends the job.
     Abort,
+    /// That of the C++ API, which the standard has removed.
+    Throw,
     /// `noun` is that of the one [`Kind`] it serves.
     User {
         noun: &'static str,
@@ -23,15 +25,21 @@ pub enum Errhandler {
 
 pub const FATAL: u32 = 0;
 pub const RETURN: u32 = 1;
+pub const THROW: u32 = 3;
 
 impl Kind for Errhandler {
     const NOUN: &str = "error handler";
     const CLASS: Class = Class::Errhandler;
-    const PREDEFINED: &[&str] = &["MPI_ERRORS_ARE_FATAL", "MPI_ERRORS_RETURN", "MPI_ERRORS_ABORT"];
+    const PREDEFINED: &[&str] = &[
+        "MPI_ERRORS_ARE_FATAL",
+        "MPI_ERRORS_RETURN",
+        "MPI_ERRORS_ABORT",
+        "MPIR_ERRORS_THROW_EXCEPTIONS",
+    ];
     own_table!(Errhandler);
 
     fn predefine(index: usize) -> Option<Self> {
-        [Self::Fatal, Self::Return, Self::Abort].into_iter().nth(index)
+        [Self::Fatal, Self::Return, Self::Abort, Self::Throw].into_iter().nth(index)
     }
 }
 

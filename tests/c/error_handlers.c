@@ -70,6 +70,9 @@ static void a_new_communicator_inherits_the_handler(void) {
 
 /* Beyond the standard: programs that were built for MPICH count on it. */
 static void a_communicator_that_was_given_no_handler_follows_the_world(void) {
+#if defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
+    return;
+#endif
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);

@@ -9,19 +9,10 @@ use mpi_table::Abi;
 use crate::{capture, cargo, lock, refresh, replace, root, run, target};
 
 const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
-/// Links, and not copies, so that a process that asks for two of the names loads one library.
-const LINKS: &[(&str, &str)] = &[
-    ("bin/mpirun", "mpiexec"),
-    ("bin/mpicc_abi", "mpicc"),
-    ("include/mpi_abi.h", "abi/mpi.h"),
-    ("lib/libmpi.so", "libmpi.so.12"),
-    ("lib/libmpich.so.12", "libmpi.so.12"),
-    ("lib/libmpi.so.0", "libmpi.so.12"),
-    ("lib/libmpi_abi.so", "libmpi_abi.so.1"),
-];
+const LINKS: &[(&str, &str)] =
+    &[("bin/mpirun", "mpiexec"), ("bin/mpicc_abi", "mpicc"), ("include/mpi_abi.h", "abi/mpi.h")];
 const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
-const EXPORTS: &str =
-    "{ global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; OMPI_*; ompi_*; local: *; };\n";
+const EXPORTS: &str = "{ global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; MPII_*; OMPI_*; ompi_*; _ZN3MPI*; local: *; };\n";
 
 #[derive(Clone, Debug)]
 pub struct Dist {
@@ -104,13 +95,33 @@ pub fn build() -> Result<Dist> {
         let text = mpi_table::header(abi).context("this ABI has no header")?;
         write_if_changed(&dist.prefix.join("include").join(name), &text)?;
     }
-    for &(name, original) in LINKS {
-        let path = dist.prefix.join(name);
+    install_drop_in(&dist)?;
+    let links = LINKS.iter().map(|&(name, original)| (dist.prefix.join(name), original));
+    // Links, and not copies, so that a process that asks for two of the names loads one library.
+    let names = audit::NAMES.iter().filter(|(name, library)| name != library);
+    for (path, original) in
+        links.chain(names.map(|&(name, library)| (dist.lib().join(name), library)))
+    {
         if !path.is_symlink() {
             std::os::unix::fs::symlink(original, path)?;
         }
     }
     Ok(dist)
+}
+
+/// The loader's auditor, and an empty library under the name of Open MPI's for C++.
+fn install_drop_in(dist: &Dist) -> Result<()> {
+    let mut rustc = cargo("rustc --quiet --package audit --profile audit --crate-type cdylib --");
+    run(rustc.args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs"]))?;
+    let built = [target().join("audit/libaudit.so")];
+    refresh(&dist.lib().join(audit::FILE), &built, |draft| {
+        Ok(std::fs::copy(&built[0], draft).map(drop)?)
+    })?;
+    refresh(&dist.lib().join(audit::CXX), &[root().join(file!())], |draft| {
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", "-o"]).arg(draft);
+        run(cc.arg(format!("-Wl,-soname,{}", audit::CXX)))
+    })
 }
 
 /// An unchanged file keeps its time, so nothing that includes it is compiled again.

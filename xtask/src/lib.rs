@@ -89,7 +89,7 @@ fn cargo(arguments: &str) -> Command {
 
 /// Keeps the caller's own MPI settings, and any job that the caller is part of, out of `command`.
 pub fn clear_mpi_environment(command: &mut Command) {
-    const PREFIXES: [&str; 9] = [
+    const PREFIXES: [&str; 10] = [
         "KEEL_",
         "OMPI_",
         "PMI_",
@@ -99,6 +99,7 @@ pub fn clear_mpi_environment(command: &mut Command) {
         "MPIEXEC_",
         "I_MPI_",
         "LD_LIBRARY_PATH",
+        "LD_AUDIT",
     ];
     for (name, _) in std::env::vars_os() {
         if PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {

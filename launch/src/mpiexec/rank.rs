@@ -9,7 +9,6 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use base::{OsContext, Result, fail};
@@ -27,7 +26,7 @@ use super::verdict::{Exit, Who};
 
 /// What all ranks start with.
 pub struct Spawner {
-    library_path: OsString,
+    drop_in: [(&'static str, OsString); 2],
     open_files: (rlim_t, rlim_t),
 }
 
@@ -40,21 +39,17 @@ pub struct Place<'a> {
 
 impl Spawner {
     pub fn new() -> Result<Self> {
-        let mut library_path = crate::prefix()?.join("lib").into_os_string();
-        if let Some(others) = std::env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
-            library_path.extend([":".into(), others]);
-        }
         // Each rank costs three descriptors here, but gets the limit that the user set.
         let open_files = getrlimit(Resource::RLIMIT_NOFILE).cannot("read RLIMIT_NOFILE")?;
         base::fd::raise_open_file_limit();
-        Ok(Self { library_path, open_files })
+        Ok(Self { drop_in: crate::drop_in::environment()?, open_files })
     }
 
     pub fn spawn(&self, place: &Place, app: &App, stdin: Stdio) -> io::Result<(Rank, [Source; 2])> {
         let (socket, their_socket) = UnixStream::pair()?;
         let ((out, their_out), (err, their_err)) = (io::pipe()?, io::pipe()?);
         let pmi_fd = their_socket.as_raw_fd();
-        let mut command = Command::new(locate(&app.program));
+        let mut command = Command::new(crate::locate(&app.program));
         if place.who.is_spawned() {
             command.env("PMI_SPAWNED", "1").env_remove("KEEL_SINGLETON");
         } else {
@@ -65,7 +60,7 @@ impl Spawner {
         }
         command
             .args(&app.arguments)
-            .env("LD_LIBRARY_PATH", &self.library_path)
+            .envs(self.drop_in.clone())
             .envs(app.environment.iter().cloned())
             .env("PMI_FD", pmi_fd.to_string())
             .env("PMI_RANK", place.who.rank.to_string())
@@ -95,17 +90,6 @@ impl Spawner {
         let rank = Rank::new(pid, socket, false);
         Ok((rank, [Source::new(out, Stream::Out), Source::new(err, Stream::Err)]))
     }
-}
-
-/// As with other MPIs, a bare name that is not on `PATH` may be in the working directory.
-fn locate(program: &OsString) -> OsString {
-    let here = Path::new(".").join(program);
-    let on_path = || {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
-    };
-    let is_bare = !program.as_encoded_bytes().contains(&b'/');
-    if is_bare && here.is_file() && !on_path() { here.into() } else { program.clone() }
 }
 
 fn mask_of(cpus: &[usize]) -> Option<CpuSet> {

@@ -8,6 +8,7 @@
 #[cfg_attr(abi = "standard", path = "standard.rs")]
 mod target;
 
+mod alone;
 #[cfg(not(abi = "standard"))]
 mod ignored;
 #[cfg(not(abi = "openmpi"))]
@@ -15,6 +16,7 @@ mod numbered;
 
 use std::ffi::c_int;
 
+pub use alone::check_alone;
 /// The ABI that this library is built for.
 pub use target::Target;
 
@@ -104,6 +106,7 @@ pub trait Abi {
     type Handle: Raw;
     type Status: StatusLayout;
 
+    const SONAME: &str;
     /// What `MPI_Abi_get_version` gives.
     const STANDARD_VERSION: (c_int, c_int);
     /// The error codes below this are the classes. Above it, as far as `MPI_ERR_LASTCODE` allows, a

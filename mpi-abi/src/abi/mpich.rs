@@ -13,6 +13,7 @@ impl Abi for Target {
     type Handle = c_int;
     type Status = Status;
 
+    const SONAME: &str = "libmpi.so.12";
     const STANDARD_VERSION: (c_int, c_int) = (-1, -1);
     const CLASS_LIMIT: c_int = 256;
     const DEFAULT_HANDLER_IS_WORLDS: bool = true;

@@ -24,7 +24,7 @@ static GUESSES: [AtomicU8; 1024] = [const { AtomicU8::new(0) }; _];
 
 #[inline(always)]
 fn address(place: u32) -> usize {
-    std::ptr::from_ref(ADDRESSES[place as usize]).addr()
+    std::ptr::from_ref(ADDRESSES[place as usize]).expose_provenance()
 }
 
 struct Tables<F>(PhantomData<F>);
@@ -42,7 +42,10 @@ impl<F: Family> Tables<F> {
         if (F::PREDEFINED.len()..INDEX_LIMIT as usize).contains(&made) {
             return Some(made as u32);
         }
-        Self::PLACES.iter().position(|&place| address(place) == bits).map(|index| index as u32)
+        match Self::PLACES.iter().position(|&place| address(place) == bits) {
+            Some(index) => Some(index as u32),
+            None => crate::cxx::openmpi::index_of_stand_in::<F>(bits),
+        }
     }
 
     #[inline(never)]
@@ -61,6 +64,7 @@ impl Abi for Target {
     type Handle = usize;
     type Status = PublicFirst<()>;
 
+    const SONAME: &str = "libmpi.so.40";
     const STANDARD_VERSION: (c_int, c_int) = (-1, -1);
     const CLASS_LIMIT: c_int = 256;
     const ALL_PVAR_HANDLES: usize = named("MPI_T_PVAR_ALL_HANDLES") as usize;
@@ -92,9 +96,9 @@ impl Abi for Target {
 
     fn to_int<F: Family>(bits: usize) -> c_int {
         match Self::index::<F>(bits) {
-            Some(index) => {
-                Tables::<F>::NUMBERS.get(index as usize).map_or(bits as c_int, |&n| n as c_int)
-            }
+            Some(index) => Tables::<F>::NUMBERS
+                .get(index as usize)
+                .map_or(Self::handle::<F>(index) as c_int, |&n| n as c_int),
             None if bits == Self::null::<F>() => const { named(F::NULL) as c_int },
             None => -1,
         }

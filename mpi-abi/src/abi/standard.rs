@@ -11,6 +11,7 @@ impl Abi for Target {
     type Handle = usize;
     type Status = PublicFirst<[c_int; 2]>;
 
+    const SONAME: &str = "libmpi_abi.so.1";
     const STANDARD_VERSION: (c_int, c_int) = (MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
     const CLASS_LIMIT: c_int = 1024;
     const ALL_PVAR_HANDLES: usize = named("MPI_T_PVAR_ALL_HANDLES") as usize;

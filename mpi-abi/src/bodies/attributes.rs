@@ -15,29 +15,50 @@ pub fn create_keyval<K: Family + Attributed>(
     new: Out<KeyvalArg>,
     state: usize,
 ) -> Result<()> {
+    create_keyval_seen_as((copy, delete), new, state, |owner, call| call(Handle::of_index(owner)))
+}
+
+/// Runs a callback with a handle to the object of this index.
+type Show<K> = fn(u32, &mut dyn FnMut(Handle<K>) -> c_int) -> c_int;
+
+pub fn create_keyval_seen_as<K: Family + Attributed>(
+    (copy, delete): (CopyFunction<K>, DeleteFunction<K>),
+    new: Out<KeyvalArg>,
+    state: usize,
+    show: Show<K>,
+) -> Result<()> {
+    let adapter = Adapter::new();
     let copy = copy.map(|copy| -> CopyFn {
         if Target::DUP_FUNCTION == Some(copy as usize) {
             return Box::new(|_, _, value| Ok(Some(value)));
         }
+        let adapter = adapter.clone();
         Box::new(move |owner, key, value| {
-            let (mut copied, mut flag) = (0, 0);
-            let code = copy(
-                Handle::of_index(owner),
-                KeyvalArg::of_index(key),
-                state,
-                value,
-                &mut copied,
-                &mut flag,
-            );
+            let (key, mut copied, mut flag) = (KeyvalArg::of_index(key), 0, 0);
+            let code = show(owner, &mut |owner| match adapter.proxies() {
+                Some((proxy, _)) => proxy(
+                    copy as usize,
+                    owner.to_int(),
+                    key,
+                    state,
+                    0,
+                    value,
+                    &mut copied,
+                    &mut flag,
+                ),
+                None => copy(owner, key, state, value, &mut copied, &mut flag),
+            });
             outcome("the attribute's copy function", code).map(|()| (flag != 0).then_some(copied))
         })
     });
     let delete = delete.map(|delete| -> DeleteFn {
         Box::new(move |owner, key, value| {
-            outcome(
-                "the attribute's delete function",
-                delete(Handle::of_index(owner), KeyvalArg::of_index(key), value, state),
-            )
+            let key = KeyvalArg::of_index(key);
+            let code = show(owner, &mut |owner| match adapter.proxies() {
+                Some((_, proxy)) => proxy(delete as usize, owner.to_int(), key, 0, value, state),
+                None => delete(owner, key, value, state),
+            });
+            outcome("the attribute's delete function", code)
         })
     });
     new.give(KeyvalArg::of_index(

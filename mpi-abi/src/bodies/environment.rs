@@ -21,6 +21,7 @@ pub fn level_of(number: c_int) -> Result<ThreadLevel> {
 }
 
 pub fn init(_: *mut c_int, _: *mut *const Text) -> Result<()> {
+    crate::abi::check_alone()?;
     lifecycle::init(ThreadLevel::Single)
 }
 
@@ -30,6 +31,7 @@ pub fn init_thread(
     required: c_int,
     provided: Out<c_int>,
 ) -> Result<()> {
+    crate::abi::check_alone()?;
     lifecycle::init(level_of(required)?)?;
     query_thread(provided)
 }

@@ -10,10 +10,14 @@ pub fn create_errhandler<K: Family + Handled>(
     new: Out<Handle<Errhandler>>,
 ) -> Result<()> {
     let function = required(function, "the function")?;
+    let adapter = Adapter::new();
     let callback = Box::new(move |index: Option<u32>, mut code| {
-        // SAFETY: it is called as the standard declares it. The extra argument is the null
-        // pointer that ends the list on the other MPIs.
-        unsafe { function(&mut index.map_or(Handle::null(), Handle::of_index), &mut code, 0usize) };
+        let mut object = index.map_or(Handle::null(), Handle::of_index);
+        if adapter.handle_error(function as usize, &mut object, &mut code).is_none() {
+            // SAFETY: it is called as the standard declares it. The extra argument is the null
+            // pointer that ends the list on the other MPIs.
+            unsafe { function(&mut object, &mut code, 0usize) };
+        }
         code
     });
     new.create(Errhandler::User { noun: <K as Kind>::NOUN, callback })

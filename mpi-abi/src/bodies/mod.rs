@@ -47,6 +47,7 @@ mod prelude {
     pub use crate::abi::constants::*;
     pub use crate::abi::{Abi, CStatus, Family, StatusLayout, Target};
     pub use crate::args::*;
+    pub use crate::cxx::Adapter;
 
     pub type Datatype = Object<Type>;
     /// `None` is `MPI_ANY_TAG`.

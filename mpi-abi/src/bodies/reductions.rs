@@ -173,15 +173,24 @@ pub fn op_create<N: Int>(
     new: Out<Handle<Operator>>,
 ) -> Result<()> {
     let function = required(function, "user_fn")?;
+    let adapter = Adapter::new();
     let function = Box::new(move |operands: UserReduction, datatype: &Datatype| {
         // A function that counts in `int` gets a long vector in pieces.
         let most = if N::FORM == IntForm::Int { c_int::MAX as usize } else { i64::MAX as usize };
         for first in (0..operands.count).step_by(most) {
             let offset = first as isize * datatype.map.extent();
-            let mut count = N::narrow(most.min(operands.count - first) as i64).expect("it fits");
+            let count = most.min(operands.count - first);
             let (input, inout) =
                 (operands.input.wrapping_offset(offset), operands.inout.wrapping_offset(offset));
-            function(input, inout, &mut count, &mut Handle::of_index(datatype.index()));
+            let mut datatype = Handle::of_index(datatype.index());
+            if adapter.reduce(function as usize, input, inout, count, datatype).is_none() {
+                function(
+                    input,
+                    inout,
+                    &mut N::narrow(count as i64).expect("it fits"),
+                    &mut datatype,
+                );
+            }
         }
     });
     new.create(Operator::User { function, commutes: commutes != 0 })

@@ -23,10 +23,11 @@ fn under<K: Kind>(
 
 pub fn session_init(
     info: Handle<Info>,
-    handler: &Object<Errhandler>,
+    handler: Handle<Errhandler>,
     new: Result<Out<Handle<Session>>>,
 ) -> Result<(), Failure> {
-    under::<Session>(handler, |slot| new?.export(&*Session::init(&info.hints()?, slot)?))
+    crate::abi::check_alone()?;
+    under::<Session>(handler.get()?, |slot| new?.export(&*Session::init(&info.hints()?, slot)?))
 }
 
 pub fn session_finalize(handle: Out<Handle<Session>>) -> Result<(), Failure> {

@@ -22,7 +22,7 @@ static void opening_fails_alike_on_every_rank(void) {
     FAILS(try_open(memset(long_name, 'x', sizeof long_name - 1), SCRATCH), MPI_ERR_BAD_FILE);
     FAILS(try_open(is_last ? NULL : NAME, SCRATCH), MPI_ERR_ARG);
     const int modes[] = {0, MPI_MODE_RDONLY | MPI_MODE_RDWR, MPI_MODE_RDONLY | MPI_MODE_CREATE,
-                         MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL, SCRATCH | MPI_MODE_NOCHECK};
+                         MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL, SCRATCH | 1 << 20};
     for (int i = 0; i < LENGTH(modes); i++)
         FAILS(try_open(NAME, is_last ? modes[i] : SCRATCH), MPI_ERR_AMODE);
     FAILS(try_open(NAME, SCRATCH | (is_last ? MPI_MODE_APPEND : 0)),

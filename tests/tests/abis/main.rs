@@ -1,5 +1,7 @@
 //! Keel's three ABIs. `cargo xtask conformance abis` runs all the job tests on each.
 
+mod cxx;
+mod drop_in;
 mod originals;
 
 use std::process::Command;

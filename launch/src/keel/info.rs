@@ -1,24 +1,11 @@
-//! `keel`: looks inside the installation.
+//! `keel info`: the components and the settings.
 
 use std::fmt::Write;
 
 use base::settings::Source;
 use base::{Result, Settings};
-use clap::Parser;
 use mpi_core::registry::{self, Finding};
 use serde_json::json;
-
-/// Looks inside Keel MPI
-#[derive(Parser)]
-#[command(name = "keel", version)]
-enum Request {
-    /// Shows the version, which components are usable and why, and every setting
-    Info {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-}
 
 struct Component {
     kind: &'static str,
@@ -27,8 +14,7 @@ struct Component {
     verdict: Result<()>,
 }
 
-pub fn main() -> Result<u8> {
-    let Request::Info { json } = Request::parse();
+pub fn show(json: bool) -> Result<u8> {
     let settings = Settings::from_env()?;
     base::settings::unknown_in_env().into_iter().for_each(base::say);
     let prefix = crate::prefix()?.display().to_string();
