@@ -196,8 +196,8 @@ impl Channel {
     /// The slot that has the next frame, and which baton it is.
     #[inline(always)]
     fn find(&self) -> Option<(NonNull<Slot>, Option<usize>)> {
-        // SAFETY: the rings outlive the channel.
         let has_it = |slot: NonNull<Slot>| {
+            // SAFETY: the rings outlive the channel.
             unsafe { slot.as_ref() }.stamp.load(Acquire) == self.next_received
         };
         for index in 0..2 {

@@ -90,7 +90,7 @@ void errors_reach_handlers_or_are_thrown(int size) {
     try {
         comm.Send(&size, 1, MPI::INT, 0, -5);
         CHECK(false);
-    } catch (const MPI::Exception &exception) {
+    } catch (MPI::Exception &exception) {
         CHECK(exception.Get_error_class() == MPI::ERR_TAG);
     }
     comm.Barrier();
