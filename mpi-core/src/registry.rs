@@ -185,6 +185,11 @@ macro_rules! transports {
                 lines.into_iter().flatten().collect()
             }
 
+            /// Whether this process has sent itself something that a poll would deliver.
+            pub(crate) fn has_own_frames(&self) -> bool {
+                self.own.has_unsent()
+            }
+
             /// In the order of [`NAMES`].
             pub(crate) fn traffic(&self) -> [Traffic; NAMES.len()] {
                 [$(self.meters.$name),*]

@@ -129,6 +129,24 @@ static void a_communicator_keeps_the_hints_that_it_knows(void) {
     MPI_Comm_free(&comm);
 }
 
+/* Only the standard ABI's library knows them unasked. */
+static void fortrans_types_are_described_once(void) {
+    MPI_Info given, kept;
+    MPI_Info_create(&given);
+    MPI_Info_set(given, "mpi_integer_size", "4");
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Abi_get_fortran_info(&kept);
+    if (kept == MPI_INFO_NULL) {
+        CHECK_EQ(MPI_Abi_set_fortran_info(given), MPI_SUCCESS);
+        MPI_Abi_get_fortran_info(&kept);
+    }
+    check_hint(kept, "mpi_integer_size", "4");
+    CHECK(MPI_Abi_set_fortran_info(given) != MPI_SUCCESS);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Info_free(&given);
+    MPI_Info_free(&kept);
+}
+
 static int keys_of_environment(void) {
     int count;
     MPI_Info info;
@@ -150,5 +168,6 @@ int main(void) {
     RUN(each_deletion_may_free_the_key);
     RUN(an_info_object_is_a_list_of_pairs);
     RUN(a_communicator_keeps_the_hints_that_it_knows);
+    RUN(fortrans_types_are_described_once);
     return finish();
 }

@@ -53,6 +53,19 @@ static void a_synchronous_send_that_nobody_receives_is_withdrawn(void) {
     }
 }
 
+static void a_send_to_oneself_is_withdrawn_at_once(void) {
+    int done, cancelled;
+    MPI_Request send;
+    MPI_Status status;
+    MPI_Issend(NULL, 0, MPI_BYTE, rank, 0, WORLD, &send);
+    MPI_Probe(rank, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Cancel(&send);
+    MPI_Test(&send, &done, &status);
+    CHECK(done);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(cancelled);
+}
+
 /* The standard lets either outcome happen, but both sides must see the same one. */
 static void a_send_is_received_exactly_when_it_is_not_cancelled(void) {
     for (int round = 0; round < 40; round++) {
@@ -83,6 +96,7 @@ int main(void) {
     start();
     RUN(a_cancelled_receive_leaves_the_message_to_the_next);
     RUN(a_receive_that_has_matched_is_not_cancelled);
+    RUN(a_send_to_oneself_is_withdrawn_at_once);
     RUN(a_send_is_received_exactly_when_it_is_not_cancelled);
     RUN(a_synchronous_send_that_nobody_receives_is_withdrawn);
     return finish();

@@ -1,6 +1,8 @@
 //! What other languages' bindings need: handles as integers, statuses as arrays, and the ABI's
 //! own description.
 
+use std::sync::OnceLock;
+
 use datatype::Basic;
 use mpi_core::Info;
 
@@ -47,8 +49,18 @@ pub fn abi_get_info(info: Out<Handle<Info>>) -> Result<()> {
     info.create(Info::new(sizes.into_iter().map(|(key, basic)| (key, basic.size())).collect()))
 }
 
+/// The other ABIs' headers differ in which optional types they have, and the library cannot tell
+/// which of them the program was compiled with.
+const KNOWS_FORTRAN_TYPES: bool = Target::STANDARD_VERSION.0 > 0;
+
+/// What a Fortran layer has said, where the library does not know.
+static FORTRAN_INFO: OnceLock<Hints> = OnceLock::new();
+
 /// Keel is built for gfortran's defaults, and has every optional Fortran type.
 pub fn abi_get_fortran_info(info: Out<Handle<Info>>) -> Result<()> {
+    if !KNOWS_FORTRAN_TYPES {
+        return info.create_if(FORTRAN_INFO.get().cloned().map(Info::new));
+    }
     let key = |basic: Basic, property| format!("{}_{property}", basic.name().to_lowercase());
     let sized = [Basic::Logical, Basic::Integer, Basic::Real, Basic::DoublePrecision];
     let mut hints: Hints =
@@ -89,8 +101,11 @@ fn already_known() -> Result<()> {
     fail!(Abi, "Keel was built knowing Fortran's types, so they cannot be set")
 }
 
-pub fn abi_set_fortran_info(_: Hints) -> Result<()> {
-    already_known()
+pub fn abi_set_fortran_info(hints: Hints) -> Result<()> {
+    if KNOWS_FORTRAN_TYPES {
+        return already_known();
+    }
+    FORTRAN_INFO.set(hints).map_err(|_| error!(Abi, "the Fortran info has been set already"))
 }
 
 pub fn abi_set_fortran_booleans(size: c_int, _: Address, _: Address) -> Result<()> {

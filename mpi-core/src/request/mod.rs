@@ -89,6 +89,10 @@ impl Request {
                 None => tasks.cancel(key, link)?,
             },
         }
+        // Programs expect to know at once what became of a send to themselves.
+        while engine.link.net.has_own_frames() {
+            engine.progress();
+        }
         Ok(())
     }
 

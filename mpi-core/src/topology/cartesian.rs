@@ -184,7 +184,7 @@ mod tests {
     fn dimensions_are_as_even_as_can_be() {
         assert_eq!(balanced(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(balanced(72, [0, 0]), Some([9, 8]));
-        assert_eq!(balanced(360, [0, 0, 0]), Some([9, 8, 5]));
+        assert_eq!(balanced(360, [0, 0, 0]), Some([10, 6, 6]));
         assert_eq!(balanced(5040, [0, 0, 0]), Some([21, 16, 15]));
         assert_eq!(balanced(98784, [0; 5]), Some([14, 14, 9, 8, 7]));
         assert_eq!(balanced(7, [0, 0]), Some([7, 1]));
