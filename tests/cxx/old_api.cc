@@ -31,6 +31,13 @@ void an_operation_reduces(int rank, int size) {
 
 int copies, deletions;
 
+// The two vendors disagree on one parameter of a datatype's copy function.
+#ifdef OPEN_MPI
+using const_value = const void *;
+#else
+using const_value = void *;
+#endif
+
 int copy_comm(const MPI::Comm &comm, int, void *state, void *value, void *copy, bool &flag) {
     CHECK(state == &copies && comm.Get_topology() == MPI::CART);
     *static_cast<void **>(copy) = static_cast<char *>(value) + 1;
@@ -42,6 +49,11 @@ int copy_comm(const MPI::Comm &comm, int, void *state, void *value, void *copy, 
 int delete_comm(MPI::Comm &comm, int, void *, void *state) {
     CHECK(state == &copies && comm.Get_size() == MPI::COMM_WORLD.Get_size());
     deletions++;
+    return MPI::SUCCESS;
+}
+
+int copy_no_type(const MPI::Datatype &, int, void *, const_value, void *, bool &flag) {
+    flag = false;
     return MPI::SUCCESS;
 }
 
@@ -64,7 +76,7 @@ void attributes_are_copied_and_deleted(int size) {
     CHECK(copies == 1 && deletions == 2);
 
     int bytes = 0;
-    key = MPI::Datatype::Create_keyval(MPI::Datatype::NULL_COPY_FN, delete_type, nullptr);
+    key = MPI::Datatype::Create_keyval(copy_no_type, delete_type, nullptr);
     MPI::Datatype triple = MPI::INT.Create_contiguous(3);
     triple.Set_attr(key, &bytes);
     triple.Free();

@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
+pub use mpi_table::Abi;
 use xtask::supervise::Outcome;
 use xtask::{capture, provision};
 
@@ -10,6 +11,8 @@ use crate::{Job, Launcher, Transport, dist, skip};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
+    /// Of the programs that Debian builds twice, the one to run.
+    pub abi: Abi,
     pub launcher: Launcher,
     pub transport: Transport,
     pub ranks: usize,
@@ -38,6 +41,7 @@ macro_rules! on_each_launcher_and_transport {
             $(#[test]
             fn $name() {
                 $run($crate::suites::Setup {
+                    abi: $crate::suites::Abi::Mpich,
                     launcher: $crate::Launcher::$launcher,
                     transport: $crate::Transport::$transport,
                     ranks: $ranks,
@@ -57,7 +61,16 @@ pub fn can_use(launcher: Launcher) -> bool {
     tried.map_err(|why| skip(format_args!("it needs MPICH and namespaces: {why:#}"))).is_ok()
 }
 
+fn is_installed(program: &str) -> bool {
+    capture(Command::new("sh").args(["-c", "command -v \"$0\"", program])).is_ok()
+}
+
 impl Setup {
+    #[must_use]
+    pub fn for_open_mpi(self) -> Self {
+        Self { abi: Abi::OpenMpi, ..self }
+    }
+
     /// Runs one of Intel's IMB programs, which check no data, and sees each benchmark that it
     /// announces to its end.
     pub fn imb(self, program: &str, arguments: &str) {
@@ -80,10 +93,11 @@ impl Setup {
 
     /// Runs NetPIPE's integrity check, and sees it pass for messages of `largest` bytes or so.
     pub fn netpipe(self, largest: usize, arguments: &str) {
-        if capture(Command::new("sh").args(["-c", "command -v NPmpich2"])).is_err() {
-            return skip("it needs Debian's netpipe-mpich2");
+        let program = if self.abi == Abi::OpenMpi { "NPopenmpi" } else { "NPmpich2" };
+        if !is_installed(program) {
+            return skip(format_args!("it needs Debian's {program}"));
         }
-        let job = Job::new("NPmpich2").args(["-i", "-o", "/dev/null", "-u", &largest.to_string()]);
+        let job = Job::new(program).args(["-i", "-o", "/dev/null", "-u", &largest.to_string()]);
         let Some(outcome) = self.run_on_keel(job.args(arguments.split_whitespace())) else {
             return;
         };
@@ -95,7 +109,8 @@ impl Setup {
 
     /// Runs one of ScaLAPACK's test drivers on the input that it is shipped with.
     pub fn scalapack(self, driver: &str) {
-        let folder = std::path::Path::new(provision::SCALAPACK_TESTS);
+        let folder = std::path::Path::new(provision::SCALAPACK_TESTS)
+            .with_file_name(format!("{}-tests", self.abi.name()));
         if !folder.exists() {
             return skip("it needs Debian's scalapack-mpi-test");
         }
@@ -108,6 +123,25 @@ impl Setup {
         };
         assert!(count("tests completed and passed") > Some(100), "{outcome}");
         assert_eq!(count("tests completed and failed"), Some(0), "{outcome}");
+    }
+
+    /// Runs the HPC Challenge, which Debian builds for Open MPI.
+    pub fn hpcc(self) {
+        if !is_installed("hpcc") {
+            return skip("it needs Debian's hpcc");
+        }
+        let folder = tempfile::tempdir().unwrap();
+        // Without an input file it takes a small problem of its own.
+        let job = Job::new("sh").args(["-c", r#"cd "$0" && exec hpcc"#]).arg(folder.path());
+        let Some(outcome) = self.for_open_mpi().run_on_keel(job.env("OPENBLAS_NUM_THREADS", "1"))
+        else {
+            return;
+        };
+        let report = std::fs::read_to_string(folder.path().join("hpccoutf.txt")).unwrap();
+        assert!(
+            report.contains("\nSuccess=1\n") && !report.contains("FAILED"),
+            "{report}{outcome}"
+        );
     }
 
     /// Runs `tests/c/files/hdf5.c`, compiled against Debian's MPICH and its parallel HDF5.
@@ -132,7 +166,7 @@ impl Setup {
         let job = job.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", logs.path().join("loader"));
         let outcome = job.deadline(self.allowed).run().success();
 
-        let keel = dist().lib().join("libmpi.so.12").canonicalize().unwrap();
+        let keel = dist().lib().join(self.abi.soname()).canonicalize().unwrap();
         let mut loaded = Vec::new();
         for log in logs.path().read_dir().unwrap() {
             let log = std::fs::read_to_string(log.unwrap().path()).unwrap();

@@ -1,4 +1,4 @@
-//! Intel's IMB programs, ScaLAPACK's tests, parallel HDF5, and NetPIPE in each of its modes.
+//! Intel's IMB programs, ScaLAPACK's tests, parallel HDF5, HPCC, and NetPIPE in each of its modes.
 //! NetPIPE's `-z` is left out: it takes -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where
 //! that is `MPI_PROC_NULL`.
 
@@ -23,6 +23,14 @@ fn scalapack(setup: Setup) {
     ["xdlu", "xdqr", "xdllt"].into_iter().for_each(|driver| setup.scalapack(driver));
 }
 
+fn scalapack_for_open_mpi(setup: Setup) {
+    scalapack(setup.for_open_mpi());
+}
+
+fn netpipe_for_open_mpi(setup: Setup) {
+    netpipe(setup.for_open_mpi());
+}
+
 fn netpipe(setup: Setup) {
     setup.netpipe(LARGEST, "");
 }
@@ -43,6 +51,9 @@ tests::on_each_launcher_and_transport! {
     imb_nbc_completes: 3 ranks, imb_nbc;
     imb_rma_completes: 3 ranks, imb_rma;
     scalapack_factors_by_lu_qr_and_cholesky: 4 ranks, scalapack;
+    scalapack_for_open_mpi_factors_too: 4 ranks, scalapack_for_open_mpi;
+    hpcc_succeeds: 4 ranks, Setup::hpcc;
+    netpipe_for_open_mpi_passes: 2 ranks, netpipe_for_open_mpi;
     hdf5_reads_back_a_parallel_write: 4 ranks, Setup::hdf5;
     netpipe_passes: 2 ranks, netpipe;
     netpipe_passes_with_preposted_receives: 2 ranks, netpipe_preposted;
