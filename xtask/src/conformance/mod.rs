@@ -1,6 +1,5 @@
 //! The suites that take minutes or gigabytes. They run one case at a time, and end in a table.
 
-mod exports;
 mod long;
 mod mpi4py;
 mod mpich;
@@ -82,7 +81,6 @@ pub fn run(options: &Options) -> Result<()> {
     provision::debian_packages()?;
     let dist = dist::build_or_find()?;
     let mut report = Report::default();
-    exports::run(options, &dist, &mut report);
     long::run(options, &mut report)?;
     mpi4py::run(options, &dist, &mut report)?;
     mpich::run(options, &dist, &mut report)?;

@@ -19,15 +19,26 @@ struct Case {
     ranks: u32,
     /// All of them, if empty.
     modules: &'static [&'static str],
-    /// How many tests MPICH 5.0.2 skips.
+    wheel_module: &'static WheelModule,
+    /// How many tests the original skips: MPICH 5.0.2, or Open MPI 5.0.11.
     most_skips: usize,
 }
 
-const fn whole(name: &'static str, transport: &'static str, ranks: u32, most_skips: usize) -> Case {
-    Case { name, transport, ranks, modules: &[], most_skips }
+/// One of the wheel's two extension modules.
+struct WheelModule {
+    abi: &'static str,
+    /// An MPI that mpi4py knows has its name after the version.
+    banner: &'static str,
 }
 
-const CASES: [Case; 5] = [
+const MPICH: WheelModule = WheelModule { abi: "mpich", banner: "] MPI 5.0\n" };
+const OPEN_MPI: WheelModule = WheelModule { abi: "openmpi", banner: "] MPI 3.1\n" };
+
+const fn whole(name: &'static str, transport: &'static str, ranks: u32, most_skips: usize) -> Case {
+    Case { name, transport, ranks, modules: &[], wheel_module: &MPICH, most_skips }
+}
+
+const CASES: [Case; 6] = [
     Case {
         modules: &[
             "test_comm",
@@ -43,6 +54,7 @@ const CASES: [Case; 5] = [
     whole("mpi4py/sm/2", "sm", 2, 75),
     whole("mpi4py/sm/3", "sm", 3, 75),
     whole("mpi4py/tcp/2", "tcp", 2, 75),
+    Case { wheel_module: &OPEN_MPI, ..whole("mpi4py/openmpi/2", "sm", 2, 90) },
 ];
 
 pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
@@ -71,14 +83,17 @@ impl Case {
         job.current_dir(prefix)
             .env("PYTHONPATH", prefix.join("site"))
             .env("KEEL_BTL", self.transport);
+        // By itself the wheel finds the MPICH ABI, as a user's would.
+        if self.wheel_module.abi != MPICH.abi {
+            job.env("MPI4PY_MPIABI", self.wheel_module.abi);
+        }
         job.args(["-n", &self.ranks.to_string(), "python3", "test/main.py"]).args(self.modules);
         let outcome = Supervised::spawn(job, Duration::from_secs(1200))?.finish()?;
         let (tests, skips) = tally(&outcome.stderr, self.ranks)
             .filter(|_| outcome.code == 0)
             .with_context(|| format!("tests failed\n{outcome}"))?;
-        // Any MPI that mpi4py knows has its name after the version.
-        ensure!(outcome.stderr.contains("] MPI 5.0\n"), "it did not run on Keel\n{outcome}");
-        ensure!(skips <= self.most_skips, "{skips} were skipped, and {} on MPICH", self.most_skips);
+        ensure!(outcome.stderr.contains(self.wheel_module.banner), "it did not run on Keel\n{outcome}");
+        ensure!(skips <= self.most_skips, "{skips} were skipped, and {} at most may be", self.most_skips);
         Ok(format!("{tests} ran, none failed, {skips} skipped"))
     }
 }
