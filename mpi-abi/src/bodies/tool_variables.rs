@@ -160,7 +160,7 @@ pub fn t_pvar_handle_alloc(
     handle: Out<usize>,
     count: Out<c_int>,
 ) -> Result<()> {
-    handle.set(Session(session).add(Measure::at(index)?)?);
+    handle.set(Session(session).watch(Measure::at(index)?)?);
     count.give(1)
 }
 

@@ -150,7 +150,7 @@ impl Session {
         tools()?.sessions.remove(self.0).map(drop)
     }
 
-    pub fn add(self, measure: &'static Measure) -> Result<usize> {
+    pub fn watch(self, measure: &'static Measure) -> Result<usize> {
         let since = (measure.nature == Nature::Level).then_some(0);
         self.with(|readings| Ok(readings.insert(Reading { measure, counted: 0, since })))
     }

@@ -92,8 +92,15 @@ impl Case {
         let (tests, skips) = tally(&outcome.stderr, self.ranks)
             .filter(|_| outcome.code == 0)
             .with_context(|| format!("tests failed\n{outcome}"))?;
-        ensure!(outcome.stderr.contains(self.wheel_module.banner), "it did not run on Keel\n{outcome}");
-        ensure!(skips <= self.most_skips, "{skips} were skipped, and {} at most may be", self.most_skips);
+        ensure!(
+            outcome.stderr.contains(self.wheel_module.banner),
+            "it did not run on Keel\n{outcome}"
+        );
+        ensure!(
+            skips <= self.most_skips,
+            "{skips} were skipped, and {} at most may be",
+            self.most_skips
+        );
         Ok(format!("{tests} ran, none failed, {skips} skipped"))
     }
 }
