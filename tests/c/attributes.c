@@ -33,7 +33,8 @@ static char letter_on(MPI_Comm comm, int key) {
 }
 
 static void callbacks_decide_what_a_duplicate_has(void) {
-    MPI_Comm_copy_attr_function *copiers[] = {copy_next, MPI_COMM_DUP_FN, MPI_COMM_NULL_COPY_FN};
+    typedef MPI_Comm_copy_attr_function *Copier;
+    const Copier copiers[] = {copy_next, MPI_COMM_DUP_FN, MPI_COMM_NULL_COPY_FN};
     int keys[3];
     MPI_Comm comm, copy;
     MPI_Comm_dup(WORLD, &comm);
@@ -88,8 +89,8 @@ static void each_deletion_may_free_the_key(void) {
 
 static void check_hint(MPI_Info info, const char *key, const char *expected) {
     char value[MPI_MAX_INFO_VAL] = "none";
-    int found;
-    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
+    int found, room = sizeof value;
+    MPI_Info_get_string(info, key, &room, value, &found);
     if (strcmp(value, expected) != 0 || found != (strcmp(expected, "none") != 0))
         FAIL("%s is \"%s\", not \"%s\"", key, value, expected);
 }
