@@ -22,9 +22,46 @@ const DEFAULT_SECONDS: u64 = 180;
 /// For `mpiexec` to end a job whose time is up.
 const SLACK: Duration = Duration::from_secs(5);
 
-fn install() -> Result<PathBuf> {
+/// The tests of one language, in a copy of the suite that is configured for it.
+struct Part {
+    copy: &'static str,
+    /// Where its lists start.
+    folders: &'static [&'static str],
+    /// The soname that its programs ask for.
+    library: &'static str,
+    /// It ends by making `util/libmtest_single.la`.
+    script: &'static str,
+    title: &'static str,
+}
+
+const PARTS: [Part; 2] = [
+    Part {
+        copy: "mpich-tests",
+        folders: &[""],
+        library: "libmpich.so.12",
+        script: "./configure CC=mpicc.mpich MPICC=mpicc.mpich CFLAGS=-O1 --disable-dependency-tracking \
+            --disable-shared --disable-cxx --disable-fortran --enable-strictmpi --enable-threads=multiple
+            make -j2 -C dtpools
+            make -j2 -C util",
+        title: "mpich, C in all",
+    },
+    Part {
+        copy: "mpich-fortran-tests",
+        folders: &["f77", "f90", "f08", "errors/f77", "errors/f90"],
+        library: "libmpichfort.so.12",
+        // As it comes, it has the tests of `mpi_f08` only within a build of MPICH.
+        script: r#"sed -i 's/"$enable_f08" = "yes" -a "$FROM_MPICH" = "yes"/"$enable_f08" = yes/' configure
+            ./configure CC=mpicc.mpich MPICC=mpicc.mpich F77=mpif77.mpich MPIF77=mpif77.mpich \
+            FC=mpif90.mpich MPIFC=mpif90.mpich CFLAGS=-O1 FFLAGS=-O1 FCFLAGS=-O1 \
+            --disable-dependency-tracking --disable-shared --disable-cxx --enable-fortran=all --enable-strictmpi
+            make -C util libmtest_f77.la libmtest_f90.la libmtest_f08.la libmtest_single.la"#,
+        title: "mpich, Fortran in all",
+    },
+];
+
+fn install(part: &Part) -> Result<PathBuf> {
     let top = provision::by_script(
-        "mpich-tests",
+        part.copy,
         r#"mkdir -p apt/parts apt/lists/partial apt/cache/archives/partial
         cat /etc/apt/sources.list.d/*.sources | sed 's/^Types: deb$/Types: deb-src/' >apt/parts/src.sources
         cat /etc/apt/sources.list 2>/dev/null | sed -n 's/^deb /deb-src /p' >apt/parts/src.list
@@ -35,14 +72,10 @@ fn install() -> Result<PathBuf> {
         tar -xf mpich_4.0.2.orig.tar.xz --strip-components=3 mpich-4.0.2/test/mpi
         rm -r apt mpich_*"#,
     )?;
-    let _lock = provision::lock_peer("mpich-tests")?;
+    let _lock = provision::lock_peer(part.copy)?;
     if !top.join("util/libmtest_single.la").exists() {
-        eprintln!("Configuring MPICH's tests");
-        let script = "./configure CC=mpicc.mpich MPICC=mpicc.mpich CFLAGS=-O1 --disable-dependency-tracking \
-            --disable-shared --disable-cxx --disable-fortran --enable-strictmpi --enable-threads=multiple
-            make -j2 -C dtpools
-            make -j2 -C util";
-        capture(sandbox::command().current_dir(&top).args(["sh", "-ec", script]))?;
+        eprintln!("Configuring {}", part.copy);
+        capture(sandbox::command().current_dir(&top).args(["sh", "-ec", part.script]))?;
     }
     Ok(top)
 }
@@ -58,18 +91,26 @@ fn build(top: &Path, lines: &[Line]) -> Result<()> {
 }
 
 pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
-    if !options.may_want("mpich/") {
+    PARTS.iter().try_for_each(|part| run_part(part, options, dist, report))
+}
+
+fn run_part(part: &Part, options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
+    let prefixes = || part.folders.iter().map(|folder| format!("mpich/{folder}"));
+    if !prefixes().any(|prefix| options.may_want(&prefix)) {
         return Ok(());
     }
-    let suite = Suite { top: install()?, dist, options };
-    let mut lines = testlist::read(&suite.top, "")?;
+    let suite = Suite { top: install(part)?, library: part.library, dist, options };
+    let mut lines = Vec::new();
+    for folder in part.folders {
+        lines.extend(testlist::read(&suite.top, folder)?);
+    }
     lines.retain(|line| options.wants(&format!("mpich/{}", line.name())));
     let mut total = Tally::default();
     for folder in lines.chunk_by(|a, b| a.folder == b.folder) {
         report.row(&format!("mpich/{}", folder[0].folder), || suite.run(folder, &mut total));
     }
-    if options.wants("mpich/") {
-        report.row("mpich, in all", || {
+    if prefixes().all(|prefix| options.wants(&prefix)) {
+        report.row(part.title, || {
             ensure!(total.passed * 100 >= total.lines * 99, "{total}, which is under 99%");
             Ok(total.to_string())
         });
@@ -79,6 +120,7 @@ pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result
 
 struct Suite<'a> {
     top: PathBuf,
+    library: &'a str,
     dist: &'a Dist,
     options: &'a Options,
 }
@@ -120,7 +162,7 @@ impl Suite<'_> {
     /// MPICH's own library would run under Keel's `mpiexec` too, and pass.
     fn check_library(&self, line: &Line) -> Result<()> {
         let found = capture(self.mpiexec(line).args(["ldd", &format!("./{}", line.program)]))?;
-        let keel = format!("libmpich.so.12 => {}/", self.dist.lib().canonicalize()?.display());
+        let keel = format!("{} => {}/", self.library, self.dist.lib().canonicalize()?.display());
         ensure!(found.contains(&keel), "{} would not run on Keel:\n{found}", line.program);
         Ok(())
     }

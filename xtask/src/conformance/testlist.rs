@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// Other languages, and what tests MPICH's own extensions or only measures.
+/// Fortran, which is read apart, C++, and what tests MPICH's own extensions or only measures.
 const LEFT_OUT: [&str; 8] = ["f77", "f90", "f08", "cxx", "impls", "ckpoint", "ft", "perf"];
 
 /// How a job must end, by the line's `resultTest`.
