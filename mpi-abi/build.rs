@@ -12,6 +12,8 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=Cargo.toml");
     let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
     std::fs::write(folder.join("exports.rs"), mpi_table::rust_exports(abi))?;
+    std::fs::write(folder.join("entries.rs"), mpi_table::fortran::rust_entries(abi))?;
+    std::fs::write(folder.join("symbols.rs"), mpi_table::fortran::rust_symbols(abi))?;
     std::fs::write(folder.join("objects.rs"), mpi_table::rust_objects(abi))?;
     std::fs::write(folder.join("constants.rs"), mpi_table::rust_constants(abi))
 }

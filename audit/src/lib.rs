@@ -23,7 +23,14 @@ pub const NAMES: &[(&str, &str)] = &[
     ("libmpi.so.0", "libmpi.so.12"),
     // It names no ABI. Whoever opens it asks the library which it has.
     ("libmpi.so", "libmpi.so.12"),
+    ("libmpifort.so.12", "libmpi.so.12"),
+    ("libmpichfort.so.12", "libmpi.so.12"),
+    ("libmpifort.so.0", "libmpi.so.12"),
     ("libmpi.so.40", "libmpi.so.40"),
+    ("libmpi_mpifh.so.40", "libmpi.so.40"),
+    ("libmpi_usempi.so.40", "libmpi.so.40"),
+    ("libmpi_usempi_ignore_tkr.so.40", "libmpi.so.40"),
+    ("libmpi_usempif08.so.40", "libmpi.so.40"),
     ("libmpi_abi.so.1", "libmpi_abi.so.1"),
     ("libmpi_abi.so", "libmpi_abi.so.1"),
 ];

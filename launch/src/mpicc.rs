@@ -1,13 +1,13 @@
-//! `mpicc`: the C compiler, with the flags that find Keel where it is now installed.
+//! `mpicc` and its other names: a compiler, with the flags that find Keel where it is now installed.
 //!
-//! The compiler is the first of `-cc=COMMAND`, `MPICH_CC`, `OMPI_CC` and `cc`. `-show` prints the
-//! command in place of running it, which is how build systems learn the flags. Called as
-//! `mpicc_abi`, it compiles for the standard ABI.
+//! For C the compiler is the first of `-cc=COMMAND`, `MPICH_CC`, `OMPI_CC` and `cc`, and the other
+//! languages have their like. `-show` prints the command in place of running it, which is how
+//! build systems learn the flags. A name that ends in `_abi` compiles for the standard ABI.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use base::{OsContext, Result};
@@ -23,15 +23,33 @@ struct Target {
 const MPICH: Target = Target { headers: "include", library: "-lmpi" };
 const STANDARD: Target = Target { headers: "include/abi", library: "-lmpi_abi" };
 
+struct Language {
+    /// In the flag and the variables that choose a compiler.
+    key: &'static str,
+    compiler: &'static str,
+}
+
+const C: Language = Language { key: "cc", compiler: "cc" };
+const CXX: Language = Language { key: "cxx", compiler: "c++" };
+/// Under `mpif.h`, each call to one procedure may pass a buffer of another type.
+const FORTRAN: Language = Language { key: "fc", compiler: "gfortran -fallow-argument-mismatch" };
+
 pub fn main() -> Result<u8> {
-    let compiler = ["MPICH_CC", "OMPI_CC"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok().filter(|text| !text.trim().is_empty()));
-    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let is_standard =
-        std::env::args_os().next().is_some_and(|name| name.as_bytes().ends_with(b"_abi"));
-    let target = if is_standard { &STANDARD } else { &MPICH };
-    let words = command(&crate::prefix()?, target, compiler.as_deref().unwrap_or("cc"), &arguments);
+    let mut arguments = std::env::args_os();
+    let own = PathBuf::from(arguments.next().unwrap_or_default());
+    let own = own.file_name().unwrap_or_default().to_string_lossy();
+    let language = match own {
+        _ if own.starts_with("mpif") => &FORTRAN,
+        _ if own.starts_with("mpicxx") => &CXX,
+        _ => &C,
+    };
+    let target = if own.ends_with("_abi") { &STANDARD } else { &MPICH };
+    let chosen = ["MPICH", "OMPI"].iter().find_map(|vendor| {
+        let variable = format!("{vendor}_{}", language.key.to_uppercase());
+        std::env::var(variable).ok().filter(|text| !text.trim().is_empty())
+    });
+    let arguments: Vec<_> = arguments.collect();
+    let words = command(&crate::prefix()?, target, language, chosen.as_deref(), &arguments);
     if arguments.iter().any(|argument| argument == "-show") {
         let words: Vec<_> = words.iter().map(|word| quote(word)).collect();
         return crate::print(&(words.join(" ") + "\n"));
@@ -43,12 +61,14 @@ pub fn main() -> Result<u8> {
 fn command<'a>(
     prefix: &Path,
     target: &Target,
-    mut compiler: &'a str,
+    language: &Language,
+    chosen: Option<&'a str>,
     arguments: &'a [OsString],
 ) -> Vec<OsString> {
     let (mut show, mut passed) = (false, Vec::new());
+    let (mut compiler, flag) = (chosen.unwrap_or(language.compiler), format!("-{}=", language.key));
     for argument in arguments {
-        match argument.to_str().and_then(|text| text.strip_prefix("-cc=")) {
+        match argument.to_str().and_then(|text| text.strip_prefix(&flag)) {
             Some(chosen) if !chosen.trim().is_empty() => compiler = chosen,
             _ if argument == "-show" => show = true,
             _ => passed.push(argument.clone()),
@@ -89,7 +109,7 @@ mod tests {
 
     fn shown(arguments: &[&str]) -> String {
         let arguments: Vec<_> = arguments.iter().map(OsString::from).collect();
-        let words = command(Path::new("/k"), &MPICH, "cc", &arguments);
+        let words = command(Path::new("/k"), &MPICH, &C, None, &arguments);
         words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
     }
 

@@ -28,10 +28,12 @@ macro_rules! weak_alias {
         );
     };
 }
+#[cfg(not(abi = "standard"))]
+pub(crate) use weak_alias;
 
 /// Gives `?` somewhere to return to.
 #[inline(always)]
-fn attempt(call: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+pub fn attempt(call: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
     call()
 }
 

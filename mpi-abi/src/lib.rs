@@ -1,9 +1,10 @@
-//! The C entry points: decode the arguments, call down, report errors.
+//! The C and Fortran entry points: decode the arguments, call down, report errors.
 //!
 //! `exports` is generated from the function table (the crate `mpi-table`). Each export decodes
 //! its arguments (`args`), which is the only place where raw pointers are trusted, calls a body
 //! (`bodies`), and hands any error to `report`. Bodies see the ABI only as `abi::Target`, through
-//! the trait `abi::Abi`, and as the constants that every ABI defines.
+//! the trait `abi::Abi`, and as the constants that every ABI defines. `fortran` converts its
+//! arguments and calls those exports.
 
 mod abi;
 mod args;
@@ -11,4 +12,6 @@ mod bodies;
 mod codes;
 mod cxx;
 mod exports;
+#[cfg(not(abi = "standard"))]
+mod fortran;
 mod report;

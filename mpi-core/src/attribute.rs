@@ -2,14 +2,45 @@
 //!
 //! A key's callbacks may call MPI, also on the same object, so no lock is held while they run.
 
+use std::sync::Arc;
+
 use base::{Class, Result, fail};
 use parking_lot::Mutex;
 
 use crate::{Kind, Object, Shared, own_table};
 
+/// One language may set what another gets.
+#[derive(Clone)]
+pub struct Value {
+    /// What C gets.
+    pub address: usize,
+    /// What Fortran gets.
+    pub integer: isize,
+    /// What `address` points to, if Keel keeps that.
+    _kept: Option<Arc<dyn Send + Sync>>,
+}
+
+impl Value {
+    /// As C sets it.
+    pub fn of_address(address: usize) -> Self {
+        Self { address, integer: address as isize, _kept: None }
+    }
+
+    /// As Fortran sets it: C gets the address of `stored`, which holds `integer`.
+    pub fn of_integer(integer: isize, stored: impl Send + Sync + 'static) -> Self {
+        let kept = Arc::new(stored);
+        Self { address: Arc::as_ptr(&kept).expose_provenance(), integer, _kept: Some(kept) }
+    }
+
+    /// A predefined one, of which C gets the address.
+    pub fn at<T>(place: *const T, integer: isize) -> Self {
+        Self { address: place.expose_provenance(), integer, _kept: None }
+    }
+}
+
 /// Given the indices of the object and the key, and the value; returns the copy's value, if any.
-pub type CopyFn = Box<dyn Fn(u32, u32, usize) -> Result<Option<usize>> + Send + Sync>;
-pub type DeleteFn = Box<dyn Fn(u32, u32, usize) -> Result<()> + Send + Sync>;
+pub type CopyFn = Box<dyn Fn(u32, u32, Value) -> Result<Option<Value>> + Send + Sync>;
+pub type DeleteFn = Box<dyn Fn(u32, u32, Value) -> Result<()> + Send + Sync>;
 
 pub struct Keyval {
     /// That of the one [`Kind`] it serves.
@@ -68,14 +99,15 @@ pub trait Attributed: Kind {
 
 /// In the order in which they were set. `owner` is always the index of the object that has them.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<(Shared<Keyval>, usize)>>);
+pub struct Attributes(Mutex<Vec<(Shared<Keyval>, Value)>>);
 
 impl Attributes {
-    pub fn get(&self, key: &Object<Keyval>) -> Option<usize> {
-        self.0.lock().iter().find(|(each, _)| each.index() == key.index()).map(|&(_, value)| value)
+    pub fn get(&self, key: &Object<Keyval>) -> Option<Value> {
+        let all = self.0.lock();
+        all.iter().find(|(each, _)| each.index() == key.index()).map(|(_, value)| value.clone())
     }
 
-    pub fn set(&self, owner: u32, key: &Object<Keyval>, value: usize) -> Result<()> {
+    pub fn set(&self, owner: u32, key: &Object<Keyval>, value: Value) -> Result<()> {
         // The old value may be all that keeps a freed key alive.
         let key = key.share();
         self.delete(owner, &key)?;

@@ -72,6 +72,14 @@ impl File {
         Ok(())
     }
 
+    /// For the split collective access that has just begun.
+    pub fn escort_split(&self, escort: Box<dyn request::Escort>) -> Result<()> {
+        let Some((direction, request)) = self.state.lock().split else { return Ok(()) };
+        let request = request.escorted(escort)?;
+        self.state.lock().split = Some((direction, request));
+        Ok(())
+    }
+
     pub fn end(&self, direction: Direction) -> Result<Status> {
         let Some((_, request)) = self.state.lock().split.take_if(|split| split.0 == direction)
         else {

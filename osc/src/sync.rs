@@ -167,8 +167,9 @@ impl Window {
         Ok(())
     }
 
+    /// Completes this member's operations, in an epoch of any kind.
     #[inline]
-    pub(crate) fn settle_all(&self, completion: Completion) -> Result<()> {
+    pub fn settle_all(&self, completion: Completion) -> Result<()> {
         match &self.path {
             Path::Direct(direct) => direct.flush(completion),
             Path::Remote(remote) => remote.flush(None, completion)?,

@@ -10,9 +10,14 @@ use crate::{capture, cargo, lock, refresh, replace, root, run, target};
 
 const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
 const LINKS: &[(&str, &str)] =
-    &[("bin/mpirun", "mpiexec"), ("bin/mpicc_abi", "mpicc"), ("include/mpi_abi.h", "abi/mpi.h")];
+    &[("bin/mpirun", "mpiexec"), ("bin/mpicc_abi", "mpicc"), ("bin/mpicxx", "mpicc"), ("bin/mpifort", "mpicc"), ("bin/mpif90", "mpicc"), ("bin/mpif77", "mpicc"), ("include/mpi_abi.h", "abi/mpi.h")];
 const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
-const EXPORTS: &str = "{ global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; MPII_*; OMPI_*; ompi_*; _ZN3MPI*; local: *; };\n";
+/// C's names, C++'s, and Fortran's.
+const EXPORTS: &str = "{ global:
+    MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; MPII_*; OMPI_*; ompi_*;
+    _ZN3MPI*;
+    mpi*; pmpi*; __mpi_*; keel_*_;
+local: *; };\n";
 
 #[derive(Clone, Debug)]
 pub struct Dist {
@@ -95,6 +100,7 @@ pub fn build() -> Result<Dist> {
         let text = mpi_table::header(abi).context("this ABI has no header")?;
         write_if_changed(&dist.prefix.join("include").join(name), &text)?;
     }
+    install_fortran(&dist)?;
     install_drop_in(&dist)?;
     let links = LINKS.iter().map(|&(name, original)| (dist.prefix.join(name), original));
     // Links, and not copies, so that a process that asks for two of the names loads one library.
@@ -107,6 +113,32 @@ pub fn build() -> Result<Dist> {
         }
     }
     Ok(dist)
+}
+
+/// `mpif.h` and the modules. Module files suit only the compiler that wrote them, so their source
+/// is installed too.
+fn install_fortran(dist: &Dist) -> Result<()> {
+    let folder = dist.prefix.join("include");
+    let sources = ["mpif.h", "mpi.f90"].map(|name| folder.join(name));
+    write_if_changed(&sources[0], &mpi_table::fortran::header())?;
+    write_if_changed(&sources[1], &mpi_table::fortran::modules())?;
+    let compiler = std::env::var("FC").unwrap_or_else(|_| "gfortran".into());
+    if capture(Command::new(&compiler).arg("--version")).is_err() {
+        eprintln!(
+            "There is no {compiler}, so the Fortran modules mpi and mpi_f08 are left out. \
+             Fortran programs that are compiled already run without them."
+        );
+        return Ok(());
+    }
+    // The compiler leaves an unchanged module file alone, so it cannot show when it was made.
+    let stamp = target().join("fortran-modules");
+    if !folder.join("mpi_f08.mod").exists() && stamp.exists() {
+        std::fs::remove_file(&stamp)?;
+    }
+    refresh(&stamp, &sources, |draft| {
+        capture(Command::new(&compiler).current_dir(&folder).args(["-fsyntax-only", "mpi.f90"]))?;
+        Ok(std::fs::write(draft, "")?)
+    })
 }
 
 /// The loader's auditor, and an empty library under the name of Open MPI's for C++.

@@ -24,6 +24,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("NPopenmpi", "netpipe-openmpi"),
     ("hpcc", "hpcc"),
     ("g++", "g++"),
+    ("gfortran", "gfortran"),
     ("make", "make"),
     ("xz", "xz-utils"),
     ("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),

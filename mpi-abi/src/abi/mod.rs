@@ -9,8 +9,6 @@
 mod target;
 
 mod alone;
-#[cfg(not(abi = "standard"))]
-mod ignored;
 #[cfg(not(abi = "openmpi"))]
 mod numbered;
 

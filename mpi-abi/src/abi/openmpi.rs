@@ -36,6 +36,16 @@ impl<F: Family> Tables<F> {
     const PLACES: &[u32] = find_all(PLACES, F::PREDEFINED).split_at(F::PREDEFINED.len()).0;
     const NUMBERS: &[u32] = find_all(ALL, F::PREDEFINED).split_at(F::PREDEFINED.len()).0;
 
+    /// By number in Fortran, as far as the predefined go. An unused number gives no index.
+    const INDICES: &[u8; 128] = &{
+        let (mut indices, mut index) = ([u8::MAX; _], 0);
+        while index < Self::NUMBERS.len() {
+            indices[Self::NUMBERS[index] as usize] = index as u8;
+            index += 1;
+        }
+        indices
+    };
+
     #[inline(always)]
     fn search(bits: usize) -> Option<u32> {
         let made = bits ^ Self::MADE;
@@ -108,8 +118,8 @@ impl Abi for Target {
         if int == const { named(F::NULL) as c_int } {
             return Self::null::<F>();
         }
-        match Tables::<F>::NUMBERS.iter().position(|&number| number == int as u32) {
-            Some(index) => Self::handle::<F>(index as u32),
+        match Tables::<F>::INDICES.get(int as usize).filter(|&&index| index != u8::MAX) {
+            Some(&index) => Self::handle::<F>(index.into()),
             None => TAG | int as u32 as usize,
         }
     }

@@ -73,6 +73,10 @@ impl<F: Family> Clone for Handle<F> {
 }
 
 impl<F: Family> Handle<F> {
+    /// Whether it is the same in Fortran.
+    #[cfg(not(abi = "standard"))]
+    pub const IS_INTEGER: bool = size_of::<Self>() == size_of::<c_int>();
+
     #[inline(always)]
     pub fn null() -> Self {
         Self(Raw::from_bits(Target::null::<F>()))
@@ -277,6 +281,13 @@ impl KeyvalArg {
         }
         values
     };
+
+    /// In MPICH's ABI, Fortran has the number after C's for a predefined key.
+    #[cfg(not(abi = "standard"))]
+    pub fn from_fortran(key: c_int) -> Self {
+        let is_shifted = cfg!(abi = "mpich") && Self::PREDEFINED.contains(&key.wrapping_sub(1));
+        Self(key - c_int::from(is_shifted))
+    }
 
     pub fn of_index(index: u32) -> Self {
         Self(

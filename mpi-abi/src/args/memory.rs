@@ -16,6 +16,12 @@ use crate::abi::constants::{MPI_UNDEFINED, named};
 pub struct Address(*mut u8);
 
 impl Address {
+    #[cfg(not(abi = "standard"))]
+    #[inline(always)]
+    pub fn from_fortran(argument: *mut u8) -> Self {
+        Self(argument)
+    }
+
     #[inline(always)]
     pub fn pointer(self) -> *mut u8 {
         self.0

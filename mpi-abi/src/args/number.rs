@@ -9,7 +9,7 @@ use super::Decode;
 use crate::abi::constants::{MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_PROC_NULL, MPI_ROOT};
 
 /// A C integer type, so that one body serves a function and its large-count form.
-pub trait Int: Copy + 'static {
+pub trait Int: Copy + Send + Sync + 'static {
     const FORM: IntForm;
 
     fn wide(self) -> i64;

@@ -1,13 +1,19 @@
 //! Attributes, for every kind of object that has them.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
-use mpi_core::attribute::{Attributed, CopyFn, DeleteFn, Keyval};
+use mpi_core::attribute::{Attributed, CopyFn, DeleteFn, Keyval, Value};
 use mpi_core::lifecycle;
+use osc::{Flavor, Window};
 
 use super::prelude::*;
+use crate::codes::LAST_USED;
 
-type Key = Object<Keyval>;
+pub type Key = Object<Keyval>;
+
+pub const COPYING: &str = "the attribute's copy function";
+pub const DELETING: &str = "the attribute's delete function";
 
 pub fn create_keyval<K: Family + Attributed>(
     copy: CopyFunction<K>,
@@ -33,8 +39,9 @@ pub fn create_keyval_seen_as<K: Family + Attributed>(
             return Box::new(|_, _, value| Ok(Some(value)));
         }
         let adapter = adapter.clone();
-        Box::new(move |owner, key, value| {
+        Box::new(move |owner, key, original| {
             let (key, mut copied, mut flag) = (KeyvalArg::of_index(key), 0, 0);
+            let value = original.address;
             let code = show(owner, &mut |owner| match adapter.proxies() {
                 Some((proxy, _)) => proxy(
                     copy as usize,
@@ -48,22 +55,26 @@ pub fn create_keyval_seen_as<K: Family + Attributed>(
                 ),
                 None => copy(owner, key, state, value, &mut copied, &mut flag),
             });
-            outcome("the attribute's copy function", code).map(|()| (flag != 0).then_some(copied))
+            // The same address must keep alive what Fortran stored there.
+            let copied = if copied == value { original } else { Value::of_address(copied) };
+            outcome(COPYING, code).map(|()| (flag != 0).then_some(copied))
         })
     });
     let delete = delete.map(|delete| -> DeleteFn {
         Box::new(move |owner, key, value| {
-            let key = KeyvalArg::of_index(key);
+            let (key, value) = (KeyvalArg::of_index(key), value.address);
             let code = show(owner, &mut |owner| match adapter.proxies() {
                 Some((_, proxy)) => proxy(delete as usize, owner.to_int(), key, 0, value, state),
                 None => delete(owner, key, value, state),
             });
-            outcome("the attribute's delete function", code)
+            outcome(DELETING, code)
         })
     });
-    new.give(KeyvalArg::of_index(
-        Object::new(Keyval { noun: <K as Kind>::NOUN, copy, delete })?.export(),
-    ))
+    give_key(Keyval { noun: <K as Kind>::NOUN, copy, delete }, new)
+}
+
+pub fn give_key(key: Keyval, new: Out<KeyvalArg>) -> Result<()> {
+    new.give(KeyvalArg::of_index(Object::new(key)?.export()))
 }
 
 pub fn free_keyval<K: Kind>(handle: Out<KeyvalArg>) -> Result<()> {
@@ -84,6 +95,10 @@ pub fn type_free_keyval(key: Out<KeyvalArg>) -> Result<()> {
 }
 
 pub fn set_attr<K: Attributed>(object: &Object<K>, key: &Key, value: usize) -> Result<()> {
+    store(object, key, Value::of_address(value))
+}
+
+pub fn store<K: Attributed>(object: &Object<K>, key: &Key, value: Value) -> Result<()> {
     key.check_serves::<K>()?;
     object.attributes().set(object.index(), key, value)
 }
@@ -93,37 +108,70 @@ pub fn delete_attr<K: Attributed>(object: &Object<K>, key: &Key) -> Result<()> {
     object.attributes().delete(object.index(), key)
 }
 
-pub fn give_attr(found: Option<usize>, value: Out<usize>, flag: Out<c_int>) -> Result<()> {
-    flag.give(found.map(|found| value.set(found)).is_some())
-}
-
-pub fn get_attr<K: Attributed>(
+pub fn get_attr<K: Described>(
     object: &Object<K>,
     key: &Key,
     value: Out<usize>,
     flag: Out<c_int>,
 ) -> Result<()> {
-    key.check_serves::<K>()?;
-    give_attr(object.attributes().get(key), value, flag)
+    flag.give(find(object, key)?.map(|found| value.set(found.address)).is_some())
 }
 
-/// Every communicator has the predefined attributes, as on the other MPIs. Their values are the
-/// addresses of integers.
-pub fn comm_get_attr(comm: &Comm, key: &Key, value: Out<usize>, flag: Out<c_int>) -> Result<()> {
-    static OF_JOB: OnceLock<[Option<c_int>; 2]> = OnceLock::new();
-    let facts = lifecycle::facts();
-    let [universe_size, appnum] =
-        OF_JOB.get_or_init(|| [facts.universe_size, facts.appnum].map(|n| n.map(|n| n as c_int)));
-    let integer: Option<*const c_int> = match Keyval::PREDEFINED.get(key.index() as usize).copied()
-    {
-        Some("MPI_TAG_UB") => Some(&(pml::Tag::MAX as c_int)),
-        Some("MPI_HOST") => Some(&MPI_PROC_NULL),
-        Some("MPI_IO") => Some(&MPI_ANY_SOURCE),
-        Some("MPI_WTIME_IS_GLOBAL") => Some(&0),
-        Some("MPI_LASTUSEDCODE") => Some(crate::codes::LAST_USED.as_ptr()),
-        Some("MPI_UNIVERSE_SIZE") => universe_size.as_ref().map(std::ptr::from_ref),
-        Some("MPI_APPNUM") => appnum.as_ref().map(std::ptr::from_ref),
-        _ => return get_attr(comm, key, value, flag),
-    };
-    give_attr(integer.map(|integer| integer.expose_provenance()), value, flag)
+pub fn find<K: Described>(object: &Object<K>, key: &Key) -> Result<Option<Value>> {
+    key.check_serves::<K>()?;
+    Ok(match Keyval::PREDEFINED.get(key.index() as usize) {
+        Some(name) => object.predefined_attribute(name),
+        None => object.attributes().get(key),
+    })
+}
+
+/// A kind of object, with the attributes that each has from the start.
+pub trait Described: Attributed {
+    fn predefined_attribute(&self, _name: &str) -> Option<Value> {
+        None
+    }
+}
+
+fn at<N: Int>(integer: &N) -> Value {
+    Value::at(integer, integer.wide() as isize)
+}
+
+impl Described for Type {}
+
+/// Every communicator has them, as on the other MPIs.
+impl Described for Communicator {
+    fn predefined_attribute(&self, name: &str) -> Option<Value> {
+        static OF_JOB: OnceLock<[Option<c_int>; 2]> = OnceLock::new();
+        let facts = lifecycle::facts();
+        let [universe_size, appnum] = OF_JOB
+            .get_or_init(|| [facts.universe_size, facts.appnum].map(|n| n.map(|n| n as c_int)));
+        Some(match name {
+            "MPI_TAG_UB" => at(const { &(pml::Tag::MAX as c_int) }),
+            "MPI_HOST" => at(const { &MPI_PROC_NULL }),
+            "MPI_IO" => at(const { &MPI_ANY_SOURCE }),
+            "MPI_WTIME_IS_GLOBAL" => at::<c_int>(const { &0 }),
+            "MPI_LASTUSEDCODE" => Value::at(LAST_USED.as_ptr(), LAST_USED.load(Relaxed) as isize),
+            "MPI_UNIVERSE_SIZE" => at(universe_size.as_ref()?),
+            "MPI_APPNUM" => at(appnum.as_ref()?),
+            _ => return None,
+        })
+    }
+}
+
+impl Described for Window {
+    fn predefined_attribute(&self, name: &str) -> Option<Value> {
+        Some(match name {
+            "MPI_WIN_BASE" => Value::of_address(self.memory().base.expose_provenance()),
+            "MPI_WIN_SIZE" => at(&self.memory().size),
+            "MPI_WIN_DISP_UNIT" => at(&self.short_disp_unit),
+            "MPI_WIN_MODEL" => at(const { &MPI_WIN_UNIFIED }),
+            "MPI_WIN_CREATE_FLAVOR" => at(match self.flavor() {
+                Flavor::Create => const { &MPI_WIN_FLAVOR_CREATE },
+                Flavor::Allocate => const { &MPI_WIN_FLAVOR_ALLOCATE },
+                Flavor::Dynamic => const { &MPI_WIN_FLAVOR_DYNAMIC },
+                Flavor::Shared => const { &MPI_WIN_FLAVOR_SHARED },
+            }),
+            _ => return None,
+        })
+    }
 }

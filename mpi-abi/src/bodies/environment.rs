@@ -107,9 +107,9 @@ pub fn alloc_mem(size: isize, hints: Hints, base: Out<usize>) -> Result<()> {
     base.give(memory.expose_provenance())
 }
 
-pub fn free_mem(base: usize) -> Result<()> {
+pub fn free_mem(base: Address) -> Result<()> {
     // SAFETY: the program promises that it came from `alloc_mem`.
-    unsafe { libc::free(std::ptr::with_exposed_provenance_mut(base)) };
+    unsafe { libc::free(base.pointer().cast()) };
     Ok(())
 }
 

@@ -34,7 +34,7 @@ pub mod topologies;
 pub mod windows;
 
 /// What nearly every body needs.
-mod prelude {
+pub mod prelude {
     pub use std::cell::Cell;
     pub use std::ffi::c_int;
 

@@ -174,6 +174,19 @@ pub fn op_create<N: Int>(
 ) -> Result<()> {
     let function = required(function, "user_fn")?;
     let adapter = Adapter::new();
+    create_op::<N>(commutes, new, move |input, inout, mut count, mut datatype| {
+        let items = count.wide() as usize;
+        if adapter.reduce(function as usize, input, inout, items, datatype).is_none() {
+            function(input, inout, &mut count, &mut datatype);
+        }
+    })
+}
+
+pub fn create_op<N: Int>(
+    commutes: c_int,
+    new: Out<Handle<Operator>>,
+    reduce: impl Fn(*const u8, *mut u8, N, Handle<Type>) + Send + Sync + 'static,
+) -> Result<()> {
     let function = Box::new(move |operands: UserReduction, datatype: &Datatype| {
         // A function that counts in `int` gets a long vector in pieces.
         let most = if N::FORM == IntForm::Int { c_int::MAX as usize } else { i64::MAX as usize };
@@ -182,15 +195,8 @@ pub fn op_create<N: Int>(
             let count = most.min(operands.count - first);
             let (input, inout) =
                 (operands.input.wrapping_offset(offset), operands.inout.wrapping_offset(offset));
-            let mut datatype = Handle::of_index(datatype.index());
-            if adapter.reduce(function as usize, input, inout, count, datatype).is_none() {
-                function(
-                    input,
-                    inout,
-                    &mut N::narrow(count as i64).expect("it fits"),
-                    &mut datatype,
-                );
-            }
+            let count = N::narrow(count as i64).expect("it fits");
+            reduce(input, inout, count, Handle::of_index(datatype.index()));
         }
     });
     new.create(Operator::User { function, commutes: commutes != 0 })

@@ -1,10 +1,9 @@
 //! Making and freeing windows, and what is asked of one.
 
-use mpi_core::attribute::Keyval;
 use mpi_core::{Group, Info, Shared};
-use osc::{Flavor, Memory, Win, Window};
+use osc::{Memory, Win, Window};
 
-use super::attributes::{free_keyval, get_attr, give_attr};
+use super::attributes::free_keyval;
 use super::groups::give_group;
 use super::prelude::*;
 
@@ -111,28 +110,3 @@ pub fn win_free_keyval(key: Out<KeyvalArg>) -> Result<()> {
     free_keyval::<Window>(key)
 }
 
-/// The base is given as it is, and each of the other predefined attributes by its address.
-pub fn win_get_attr(
-    window: &Win,
-    key: &Object<Keyval>,
-    value: Out<usize>,
-    flag: Out<c_int>,
-) -> Result<()> {
-    fn address<T>(of: &T) -> usize {
-        std::ptr::from_ref(of).expose_provenance()
-    }
-    let found = match Keyval::PREDEFINED.get(key.index() as usize).copied() {
-        Some("MPI_WIN_BASE") => window.memory().base.expose_provenance(),
-        Some("MPI_WIN_SIZE") => address(&window.memory().size),
-        Some("MPI_WIN_DISP_UNIT") => address(&window.short_disp_unit),
-        Some("MPI_WIN_MODEL") => address(const { &MPI_WIN_UNIFIED }),
-        Some("MPI_WIN_CREATE_FLAVOR") => address(match window.flavor() {
-            Flavor::Create => const { &MPI_WIN_FLAVOR_CREATE },
-            Flavor::Allocate => const { &MPI_WIN_FLAVOR_ALLOCATE },
-            Flavor::Dynamic => const { &MPI_WIN_FLAVOR_DYNAMIC },
-            Flavor::Shared => const { &MPI_WIN_FLAVOR_SHARED },
-        }),
-        _ => return get_attr(window, key, value, flag),
-    };
-    give_attr(Some(found), value, flag)
-}

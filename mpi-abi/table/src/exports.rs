@@ -7,28 +7,32 @@ use crate::row::{Direction, Extent, Form, Function, Parameter};
 /// To be included in a module of `mpi-abi` that has the meanings' Rust types in scope.
 pub fn rust_exports(abi: Abi) -> String {
     let functions = crate::functions();
-    let extended = functions
-        .iter()
-        .filter(|each| abi == Abi::OpenMpi && each.form == Some(Form::Persistent) && !each.large);
+    let extended = functions.iter().filter(|each| was_extension(each, abi));
     functions.iter().map(export).chain(extended.map(extension)).collect()
 }
 
 /// Open MPI 4.1 had the persistent collectives before the standard did, as extensions.
+pub fn was_extension(function: &Function, abi: Abi) -> bool {
+    abi == Abi::OpenMpi && function.form == Some(Form::Persistent) && !function.large
+}
+
 fn extension(function: &Function) -> String {
     let (name, rest) = (&function.name, &function.name["MPI".len()..]);
     format!("weak_alias!(MPIX{rest}, P{name});\nweak_alias!(PMPIX{rest}, P{name});\n")
 }
 
+pub fn declaration(function: &Function, parameter: &Parameter) -> String {
+    let pointer = match (parameter.is_indirect(), parameter.direction) {
+        (false, _) => "",
+        (true, Direction::In) => "*const ",
+        (true, _) => "*mut ",
+    };
+    format!("r#{}: {pointer}{}", parameter.name, function.types(parameter).rust)
+}
+
 fn export(function: &Function) -> String {
     let name = &function.name;
-    let declare = |parameter: &Parameter| {
-        let pointer = match (parameter.is_indirect(), parameter.direction) {
-            (false, _) => "",
-            (true, Direction::In) => "*const ",
-            (true, _) => "*mut ",
-        };
-        format!("r#{}: {pointer}{}", parameter.name, function.types(parameter).rust)
-    };
+    let declare = |parameter| declaration(function, parameter);
     let parameters = function.all_parameters().iter().map(declare).collect::<Vec<_>>().join(", ");
     let body = match function.body.contains("::") {
         true => format!("crate::bodies::{}", function.body),
@@ -43,7 +47,7 @@ fn export(function: &Function) -> String {
         None => ("c_int", checked_call(function, &body)),
     };
     format!(
-        "#[unsafe(no_mangle)]\n\
+        "#[unsafe(no_mangle)]\n#[inline(never)]\n\
          pub unsafe extern \"C-unwind\" fn P{name}({parameters}) -> {returns} {{\n    {call}\n}}\n\
          weak_alias!({name}, P{name});\n"
     )
@@ -56,7 +60,7 @@ fn count_of_items(parameters: &[Parameter]) -> Option<&'static str> {
     (meanings == ["buffer", "count", "datatype"].map(Some)).then_some(last[1].name)
 }
 
-fn checked_call(function: &Function, body: &str) -> String {
+pub fn checked_call(function: &Function, body: &str) -> String {
     let mut steps = String::new();
     if !function.has_flag("anytime") {
         steps += match function.has_flag("tool") {

@@ -1,4 +1,5 @@
-//! The table of MPI functions, and what is generated from it: exports, header, coverage page.
+//! The table of MPI functions, and what is generated from it: exports, header, Fortran
+//! bindings, coverage page.
 //!
 //! The table is the files of `functions/`, a chapter each. It holds no code. A row is
 //!
@@ -8,7 +9,9 @@
 //!
 //! and may go on in indented lines. `meaning` says what a parameter is, and is looked up in
 //! `meaning.rs`. Brackets make it an array, of the length in another parameter or, if they are
-//! empty, of a length that the body knows.
+//! empty, of a length that the body knows. Fortran must convert an array of handles before that, so
+//! there the brackets hold a function of `mpi_abi::fortran::lengths` and its arguments, with dots
+//! between them.
 //!
 //! The body is `mpi_abi::bodies::CHAPTER::name`, in lower case, unless `= body` names another. It
 //! gets the parameters decoded into the types that it asks for, less those that only give a
@@ -21,8 +24,10 @@
 //!
 //! - `anytime`: it may be called before `MPI_Init` and after `MPI_Finalize`.
 //! - `forms`: it also yields `Iname` and `Name_init`, and the body gets a last argument, `Form`.
+//! - `c_only`: it has no Fortran binding.
+//! - `old`: where C has an address, Fortran has a default INTEGER, and `mpi_f08` lacks it.
 //! - `small`: it has no large-count form.
-//! - `removed`: the standard has dropped it, and old binaries still import it.
+//! - `removed`: the standard has dropped it, and old binaries still import it. It is also `old`.
 //! - `tool`: it needs `MPI_T_init_thread` in place of `MPI_Init`, and its errors reach no handler.
 //! - `unopened`: the error handler of `MPI_FILE_NULL` hears of its failure.
 //! - `variadic`: C may pass more arguments, which are ignored.
@@ -31,6 +36,7 @@ mod abi;
 mod constants;
 mod coverage;
 mod exports;
+pub mod fortran;
 mod header;
 mod meaning;
 mod row;

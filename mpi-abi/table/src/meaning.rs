@@ -42,17 +42,37 @@ macro_rules! meanings {
 meanings! {
     // Memory.
     buffer Memory "void *" "Address";
+    // A buffer that outlives the call, so that no copy can stand in for it.
+    region Memory "void *" "Address";
+    // Only its address matters.
+    location Memory "void *" "Address";
+    // A Fortran LOGICAL of any size.
+    logical Memory "void *" "Address";
     string Memory "char *" "Text";
+    // A string whose leading blanks count in Fortran too.
+    label Memory "char *" "Text";
     // A value that MPI only hands back, and a place for one that C types as `void *`.
     opaque Plain "void *" "usize";
     opaque_place Memory "void *" "*mut usize";
+    attribute_place Memory "void *" "*mut usize";
+    // The place for a buffer's address, which Fortran gets only in `mpi_f08`.
+    detached Memory "void *" "*mut usize";
     arguments Plain "char **" "*const Text";
+    commands Plain "char **" "*const Text";
+    // Those of `main`, which Fortran leaves out.
+    argc Plain "int" "c_int";
+    argv Plain "char **" "*const Text";
 
     // Numbers.
     int Plain "int" "c_int";
     flag Plain "int" "c_int";
     // It counts from one in Fortran.
     index Plain "int" "c_int";
+    // The room in a string, which in Fortran has no terminator.
+    capacity Plain "int" "c_int";
+    // A constant may stand for an array of these.
+    weight Plain "int" "c_int";
+    errcode Plain "int" "c_int";
     range Plain "int[3]" "[c_int; 3]";
     fint Plain "MPI_Fint" "c_int";
     aint Plain "MPI_Aint" "isize";

@@ -23,6 +23,8 @@ pub struct Parameter {
     pub direction: Direction,
     pub meaning: Meaning,
     pub extent: Extent,
+    /// How Fortran's entry point finds the length of an [`Extent::Array`].
+    pub rule: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,9 +136,8 @@ fn row(chapter: &'static str, text: &'static str) -> Option<Function> {
         match word {
             "->" => function.returns = Some(meaning::find(words.next()?)?),
             "=" => function.body = words.next()?.to_owned(),
-            "anytime" | "forms" | "small" | "removed" | "tool" | "unopened" | "variadic" => {
-                function.flags.push(word)
-            }
+            "anytime" | "c_only" | "forms" | "old" | "small" | "removed" | "tool" | "unopened"
+            | "variadic" => function.flags.push(word),
             _ => return None,
         }
     }
@@ -151,12 +152,13 @@ fn parameter(text: &'static str) -> Option<Parameter> {
         Some(("inout", rest)) => (Direction::InOut, rest),
         Some(_) => return None,
     };
-    let (meaning, extent) = match rest.split_once('[') {
-        None => (rest, Extent::One),
-        Some((meaning, "]")) => (meaning, Extent::Array),
-        Some((meaning, length)) => (meaning, Extent::ArrayOf(length.strip_suffix(']')?)),
+    let (meaning, extent, rule) = match rest.strip_suffix(']').and_then(|it| it.split_once('[')) {
+        None => (rest, Extent::One, None),
+        Some((meaning, "")) => (meaning, Extent::Array, None),
+        Some((meaning, rule)) if rule.contains('.') => (meaning, Extent::Array, Some(rule)),
+        Some((meaning, length)) => (meaning, Extent::ArrayOf(length), None),
     };
-    Some(Parameter { name, direction, meaning: meaning::find(meaning)?, extent })
+    Some(Parameter { name, direction, meaning: meaning::find(meaning)?, extent, rule })
 }
 
 #[cfg(test)]

@@ -4,10 +4,12 @@
 //! so neither costs anything here. Everything else is a [`Task`].
 
 mod complete;
+mod escort;
 mod task;
 
 use base::{Error, Result, error};
 pub use complete::{Batch, Completion, Consume, all, any, one, some};
+pub use escort::Escort;
 use pml::RequestId;
 pub(crate) use task::Tasks;
 pub use task::{Epilogue, Life, Step, Task};

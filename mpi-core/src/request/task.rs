@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base::{Error, Result, Slab, error};
 
-use super::{Completion, Consume, Form, Request, State};
+use super::{Completion, Consume, Escort, Form, Request, State};
 use crate::Status;
 use crate::engine::Link;
 use crate::errhandler::{Blame, Failure};
@@ -81,6 +81,7 @@ struct Slot {
     freed: bool,
     /// Whether it is in `Tasks::driven`.
     listed: bool,
+    escort: Option<Box<dyn Escort>>,
 }
 
 #[derive(Default)]
@@ -113,7 +114,7 @@ impl Slot {
 
 impl Tasks {
     fn add(&mut self, work: Work, stage: Stage, life: Life) -> u32 {
-        self.slots.insert(Slot { work, stage, life, freed: false, listed: false })
+        self.slots.insert(Slot { work, stage, life, freed: false, listed: false, escort: None })
     }
 
     pub(super) fn insert(
@@ -133,6 +134,13 @@ impl Tasks {
         self.add(Work::Generalized(epilogue), Stage::Running, Life::Once)
     }
 
+    pub(super) fn escort(&mut self, key: u32, mut escort: Box<dyn Escort>) {
+        match &mut self.slots[key] {
+            Slot { stage: Stage::Done(..), life: Life::Once, .. } => escort.after(),
+            slot => slot.escort = Some(escort),
+        }
+    }
+
     pub(super) fn restart(&mut self, key: u32, link: &mut Link) -> Result<(), Failure> {
         let started = match self.slots[key] {
             Slot { life: Life::Once, .. } => Err(not_persistent()),
@@ -145,6 +153,7 @@ impl Tasks {
     fn start(&mut self, key: u32, link: &mut Link) -> Result<()> {
         let slot = &mut self.slots[key];
         let Work::Task(task) = &mut slot.work else { return Err(not_persistent()) };
+        slot.escort.iter_mut().for_each(|escort| escort.before());
         task.start(link)?;
         slot.stage = Stage::Running;
         if task.is_driven() {
@@ -163,14 +172,17 @@ impl Tasks {
 
     /// Says whether it has stopped running.
     fn advance(&mut self, key: u32, link: &mut Link) -> bool {
-        let Slot { work: Work::Task(task), stage: stage @ Stage::Running, .. } =
+        let Slot { work: Work::Task(task), stage: stage @ Stage::Running, escort, .. } =
             &mut self.slots[key]
         else {
             return false;
         };
         *stage = match task.advance(link) {
             Step::Pending => return false,
-            Step::Done(status, error) => Stage::Done(status, error),
+            Step::Done(status, error) => {
+                escort.iter_mut().for_each(|escort| escort.after());
+                Stage::Done(status, error)
+            }
             Step::Call(callback) => {
                 self.callbacks.push_back((key, callback));
                 Stage::Calling
