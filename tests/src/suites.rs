@@ -109,8 +109,7 @@ impl Setup {
 
     /// Runs one of ScaLAPACK's test drivers on the input that it is shipped with.
     pub fn scalapack(self, driver: &str) {
-        let folder = std::path::Path::new(provision::SCALAPACK_TESTS)
-            .with_file_name(format!("{}-tests", self.abi.name()));
+        let folder = self.scalapack_tests();
         if !folder.exists() {
             return skip("it needs Debian's scalapack-mpi-test");
         }
@@ -123,6 +122,21 @@ impl Setup {
         };
         assert!(count("tests completed and passed") > Some(100), "{outcome}");
         assert_eq!(count("tests completed and failed"), Some(0), "{outcome}");
+    }
+
+    /// Runs one of the BLACS testers, which end by testing `BLACS_ABORT`.
+    pub fn blacs(self, tester: &str) {
+        let folder = self.scalapack_tests().join("BLACS");
+        let job = Job::new("env").arg("-C").arg(&folder).arg(folder.join(tester));
+        let Some(outcome) = self.end_on_keel(job, 255) else { return };
+        let passed = outcome.stdout.lines().filter(|line| line.contains("PASSED"));
+        assert!(passed.count() > 20 && outcome.stderr.contains("MPI_Abort"), "{outcome}");
+        assert!(outcome.stdout.contains("THERE WERE NO FAILURES"), "{outcome}");
+    }
+
+    fn scalapack_tests(self) -> std::path::PathBuf {
+        let folder = format!("{}-tests", self.abi.name());
+        std::path::Path::new(provision::SCALAPACK_TESTS).with_file_name(folder)
     }
 
     /// Runs the HPC Challenge, which Debian builds for Open MPI.
@@ -158,13 +172,17 @@ impl Setup {
         assert!(outcome.stdout == "passed\n", "{outcome}");
     }
 
-    /// The dynamic loader is the witness that each rank had Keel's library, and no other MPI.
     fn run_on_keel(self, job: Job) -> Option<Outcome> {
+        self.end_on_keel(job, 0)
+    }
+
+    /// The dynamic loader is the witness that each rank had Keel's library, and no other MPI.
+    fn end_on_keel(self, job: Job, code: i32) -> Option<Outcome> {
         can_use(self.launcher).then_some(())?;
         let logs = tempfile::tempdir().unwrap();
         let job = job.launcher(self.launcher).transport(self.transport).ranks(self.ranks);
         let job = job.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", logs.path().join("loader"));
-        let outcome = job.deadline(self.allowed).run().success();
+        let outcome = job.deadline(self.allowed).run().exits_with(code);
 
         let keel = dist().lib().join(self.abi.soname()).canonicalize().unwrap();
         let mut loaded = Vec::new();

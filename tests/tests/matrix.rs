@@ -27,6 +27,12 @@ fn scalapack_for_open_mpi(setup: Setup) {
     scalapack(setup.for_open_mpi());
 }
 
+fn blacs(setup: Setup) {
+    for setup in [setup, setup.for_open_mpi()] {
+        ["xCbtest", "xFbtest"].into_iter().for_each(|tester| setup.blacs(tester));
+    }
+}
+
 fn netpipe_for_open_mpi(setup: Setup) {
     netpipe(setup.for_open_mpi());
 }
@@ -52,6 +58,7 @@ tests::on_each_launcher_and_transport! {
     imb_rma_completes: 3 ranks, imb_rma;
     scalapack_factors_by_lu_qr_and_cholesky: 4 ranks, scalapack;
     scalapack_for_open_mpi_factors_too: 4 ranks, scalapack_for_open_mpi;
+    blacs_testers_find_no_failure: 4 ranks, blacs;
     hpcc_succeeds: 4 ranks, Setup::hpcc;
     netpipe_for_open_mpi_passes: 2 ranks, netpipe_for_open_mpi;
     hdf5_reads_back_a_parallel_write: 4 ranks, Setup::hdf5;

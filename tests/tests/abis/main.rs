@@ -2,6 +2,7 @@
 
 mod cxx;
 mod drop_in;
+mod fortran;
 mod originals;
 
 use std::process::Command;

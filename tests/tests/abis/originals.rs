@@ -135,7 +135,7 @@ fn every_prototype_agrees_with_the_originals() {
 }
 
 /// What a library defines, with the size of each that is data.
-fn symbols(library: &Path) -> BTreeMap<String, Option<u64>> {
+pub fn symbols(library: &Path) -> BTreeMap<String, Option<u64>> {
     let listing = capture(Command::new("nm").args(["-DP", "-td", "--defined-only"]).arg(library));
     let symbol = |line: &str| {
         let fields: Vec<_> = line.split(' ').collect();
@@ -159,7 +159,7 @@ fn every_function_and_object_of_the_original_is_exported_at_its_size() {
             let is_c =
                 name.contains(|c: char| c.is_ascii_lowercase()) || name.starts_with("OMPI_C_");
             is_public && is_c
-                || size.is_some() && declared.contains(&**name) && !name.starts_with("MPIR_F08_")
+                || size.is_some() && declared.contains(&**name)
         });
         assert!(theirs.len() > 800, "{}: only {} names", original.name, theirs.len());
         theirs.retain(|name, size| ours.get(name) != Some(size));
