@@ -201,6 +201,12 @@ impl Collective {
         Progress::Done(state.error.take().map_or(Ok(()), Err))
     }
 
+    /// A number that every member has for this call, and that tells it from other kinds of call.
+    #[inline]
+    pub fn kind(&self) -> u8 {
+        self.0.key.family as u8
+    }
+
     /// Readies a collective that is done, or has not begun, to run again on the same buffers.
     #[inline]
     pub fn restart(&mut self) {

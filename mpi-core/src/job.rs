@@ -156,6 +156,23 @@ impl Member {
     }
 }
 
+/// Completes what has matched within the job, once no rank will post anything more. Every rank
+/// gives the world if any has a send under way.
+pub(crate) fn finish_transfers(world: Option<&crate::Comm>) -> Result<()> {
+    let is_own = |peer| !lifecycle::facts().directory.is_foreign(peer);
+    if let Some(world) = world {
+        engine::lock().wait_for(|Engine { link, .. }| {
+            link.pml.withdraw_offers(&mut link.net, is_own);
+            (!link.pml.is_sending(is_own)).then_some(())
+        });
+        crate::collective::barrier(world)?;
+    }
+    engine::lock().wait_for(|engine| {
+        (!engine.progress() && !engine.link.pml.is_receiving(is_own)).then_some(())
+    });
+    Ok(())
+}
+
 /// Waits until the peers that `count` need nothing more of this process for what it has sent,
 /// sends that were buffered or let go of included.
 pub(crate) fn deliver(count: impl Fn(Process) -> bool) {

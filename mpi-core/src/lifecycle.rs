@@ -12,7 +12,7 @@ use base::{Error, Process, Result, error, fail};
 use parking_lot::Mutex;
 
 pub use crate::membership::{facts, thread_level};
-use crate::{Communicator, Info, Object, Shared, collective, engine, fatal, membership};
+use crate::{Communicator, Info, Object, Shared, collective, engine, fatal, job, membership};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ThreadLevel {
@@ -146,9 +146,16 @@ pub fn finalize() -> Result<()> {
     };
     // Until everyone is here, a peer may need this rank for a send that it buffered or let go of.
     // A barrier with a lost peer in it fails instead of waiting.
-    let mut met = collective::barrier(&world);
+    let is_sending = engine::lock().link.pml.is_sending(|_| true);
+    let mut met = collective::any(&world, is_sending);
     let left = membership::detach_world(|here| {
-        let anywhere = met.clone().and_then(|()| collective::any(&world, here));
+        let anywhere = met.clone().and_then(|is_sending| {
+            let stays = collective::any(&world, here)?;
+            if !stays {
+                job::finish_transfers(is_sending.then_some(&world))?;
+            }
+            Ok(stays)
+        });
         anywhere.map_err(|error| met = Err(error)).unwrap_or(here)
     });
     // They stay, for their error handlers.

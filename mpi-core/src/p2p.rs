@@ -338,7 +338,10 @@ fn search<R>(
 ) -> Result<Option<R>> {
     let ready = |engine: &mut Engine| {
         let pml = &mut engine.link.pml;
-        find(pml).map(Ok).or_else(|| pml.loss(wanted.from?).cloned().map(Err))
+        find(pml).map(Ok).or_else(|| {
+            pml.note_vain_probe(wanted.from);
+            pml.loss(wanted.from?).cloned().map(Err)
+        })
     };
     engine::lock().look_for(patience, ready).transpose()
 }

@@ -15,6 +15,11 @@ use crate::{Communicator, Group, Hints, Kind, Object, Peer, Shared, membership, 
 
 pub const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 
+/// Case does not matter in the name, as on MPICH.
+fn find_process_set(name: &str) -> Option<usize> {
+    PROCESS_SETS.iter().position(|each| each.eq_ignore_ascii_case(name))
+}
+
 /// Names a session in the groups that derive from it. Unlike an index, it is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SessionId(u32);
@@ -68,10 +73,9 @@ impl Session {
         hints
     }
 
-    /// Case does not matter in the name, as on MPICH.
     pub fn group(&self, process_set: &str) -> Result<Group> {
         let group =
-            match PROCESS_SETS.iter().position(|name| name.eq_ignore_ascii_case(process_set)) {
+            match find_process_set(process_set) {
                 Some(0) => Group::consecutive(Process(0), facts().size),
                 Some(_) => Group::consecutive(facts().me, 1),
                 None => fail!(
@@ -93,6 +97,13 @@ enum Purpose {
 }
 
 impl Communicator {
+    /// Only a session's communicator has process sets.
+    pub fn split_by_process_set(&self, name: &str, key: i32) -> Result<Option<Self>> {
+        let set = find_process_set(name).filter(|_| self.group().session().is_some());
+        // Each job has a world of its own.
+        self.split(set.map(|set| [facts().id as u32, self.rank().0][set]), key)
+    }
+
     /// `MPI_Comm_create_from_group`. It costs no message. `None` for the empty group.
     pub fn from_group(group: &Group, tag: &[u8], errhandler: Slot) -> Result<Option<Self>> {
         (group.size() > 0)
@@ -135,7 +146,7 @@ impl Communicator {
         let names = group.names()?.into_iter().map(|word| word as u64);
         let key = names.chain(tag.iter().map(|&byte| byte.into())).chain([group.size().into()]);
         let id = SERIES
-            .next(key.fold(ContextId::from_bits(0).derive(purpose as u64), ContextId::derive), 0);
+            .next(ContextId::from_bits(0).derive(purpose as u64).derive_all(key), 0);
         Ok(Self::new(id, group.clone(), rank, errhandler))
     }
 }

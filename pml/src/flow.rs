@@ -55,6 +55,8 @@ pub struct Ledger {
     granted: usize,
     /// Unexpected offers from starved senders.
     starved: usize,
+    /// The source of the latest probe that found nothing, where `None` is any.
+    probed: Option<Option<Process>>,
 }
 
 fn is_starved(message: &Message) -> bool {
@@ -63,7 +65,7 @@ fn is_starved(message: &Message) -> bool {
 
 impl Ledger {
     pub fn new(bounds: Bounds) -> Self {
-        Self { bounds, granted: 0, starved: 0 }
+        Self { bounds, granted: 0, starved: 0, probed: None }
     }
 
     pub fn note_unexpected(&mut self, message: &Message) {
@@ -120,12 +122,19 @@ impl Pml {
         self.flow.starved != 0
     }
 
+    /// A probe that finds nothing awaits its source, as a posted receive does.
+    #[inline]
+    pub fn note_vain_probe(&mut self, from: Option<Process>) {
+        self.flow.probed = Some(from);
+    }
+
     /// Buffers more for starved senders. Call it when this process has been stuck for a while.
     pub fn relieve(&mut self, net: &mut impl Transport, urgency: Urgency) -> Relief {
         // `None` stands for any source.
         let awaited: hashbrown::HashSet<Option<Process>> = (self.requests.iter())
             .filter(|(_, request)| matches!(request.phase, Phase::Posted(_)))
             .map(|(_, request)| request.peer)
+            .chain(self.flow.probed.take())
             .collect();
         let everyone = urgency == Urgency::All || awaited.contains(&None);
         let (mut helped, mut refused) = (Vec::new(), None);

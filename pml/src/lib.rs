@@ -31,7 +31,7 @@ use matching::{PostedQueue, UnexpectedQueue};
 use peer::Peers;
 use receive::Message;
 pub use receive::MessageId;
-use request::Requests;
+use request::{Phase, Requests};
 pub use request::{RequestId, Status};
 pub use send::Mode;
 
@@ -81,6 +81,27 @@ impl Pml {
     pub fn is_busy_in(&self, context: Context) -> bool {
         (self.requests.iter())
             .any(|(_, each)| each.envelope.context == context && !each.is_complete())
+    }
+
+    /// That of every request, finished or not.
+    pub fn contexts_in_use(&self) -> impl Iterator<Item = Context> {
+        self.requests.iter().map(|(_, each)| each.envelope.context)
+    }
+
+    /// Whether a message from a peer that `counts` has matched and is still arriving. It looks at
+    /// every request.
+    pub fn is_receiving(&self, counts: impl Fn(Process) -> bool) -> bool {
+        let is_arriving = |phase| matches!(phase, Phase::Receiving | Phase::Landing);
+        (self.requests.iter()).any(|(_, each)| is_arriving(each.phase) && each.peer.is_some_and(&counts))
+    }
+
+    /// Cancels each send that a peer that `counts` has been offered, unless a receive has it.
+    pub fn withdraw_offers(&mut self, net: &mut impl Transport, counts: impl Fn(Process) -> bool) {
+        let offers = self.requests.iter().filter(|(_, each)| {
+            each.phase == Phase::Offered { cancelling: false } && each.peer.is_some_and(&counts)
+        });
+        Vec::from_iter(offers.map(|(id, _)| id)).into_iter().for_each(|id| self.cancel_send(id));
+        self.push(net);
     }
 
     /// Whether `id` names a request that its owner has not yet taken or detached.

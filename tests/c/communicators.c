@@ -130,12 +130,36 @@ static void a_hundred_thousand_can_live_at_once(void) {
         MPI_Comm_free(&comms[i]);
 }
 
+/* The ranks and the tag of the second are those of the first, and then its place among copies. */
+static void a_copy_of_one_created_from_a_group_is_none_from_a_larger_group(void) {
+    MPI_Group world, group;
+    MPI_Comm made[2], copies[2];
+    if (size < 3 || rank > 2)
+        return;
+    MPI_Comm_group(WORLD, &world);
+    for (int i = rank == 2; i < 2; i++) {
+        MPI_Group_incl(world, 2 + i, (int[]){0, 1, 2}, &group);
+        MPI_Comm_create_group(WORLD, group, 2 - i, &made[i]);
+    }
+    for (int i = 0; rank < 2 && i < 2; i++)
+        MPI_Comm_dup(made[0], &copies[i]);
+    for (int i = 0; rank < 2 && i < 2; i++) {
+        int value = i;
+        if (rank == 0)
+            MPI_Send(&value, 1, MPI_INT, 1, 0, i == 0 ? made[1] : copies[1]);
+        else
+            MPI_Recv(&value, 1, MPI_INT, 0, 0, i == 0 ? copies[1] : made[1], MPI_STATUS_IGNORE);
+        CHECK_EQ(value, rank == 0 ? i : 1 - i);
+    }
+}
+
 int main(void) {
     start();
     RUN(a_duplicate_keeps_its_messages_apart);
     RUN(a_split_orders_by_key_and_then_by_rank);
     RUN(an_undefined_colour_gives_no_communicator);
     RUN(create_follows_its_group);
+    RUN(a_copy_of_one_created_from_a_group_is_none_from_a_larger_group);
     RUN(ranks_that_have_made_different_numbers_still_agree);
     RUN(requests_outlive_their_communicator);
     RUN(a_hundred_thousand_can_live_at_once);

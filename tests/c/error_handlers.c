@@ -117,9 +117,43 @@ static void every_class_is_its_own_class_and_has_words(void) {
     }
 }
 
+static void a_call_that_only_the_root_refuses_disturbs_no_other_and_can_be_repeated(void) {
+    MPI_Comm comm;
+    int one = 1, seven = 7, sum = 0;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    int code = MPI_Reduce(&seven, NULL, 1, MPI_INT, MPI_SUM, 0, comm);
+    CHECK_EQ(class_of(code), rank == 0 ? MPI_ERR_BUFFER : MPI_SUCCESS);
+    CHECK_EQ(MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+    CHECK_EQ(sum, size);
+    if (rank == 0) {
+        CHECK_EQ(MPI_Reduce(&seven, &sum, 1, MPI_INT, MPI_SUM, 0, comm), MPI_SUCCESS);
+        CHECK_EQ(sum, 7 * size);
+    }
+    MPI_Comm_free(&comm);
+}
+
+static void a_request_keeps_the_handler_of_its_freed_communicator(void) {
+    MPI_Comm comm;
+    MPI_Request receive;
+    int values[2] = {0};
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Irecv(&(int){0}, 1, MPI_INT, left, 0, comm, &receive);
+    MPI_Send(values, 2, MPI_INT, right, 0, comm);
+    MPI_Comm_free(&comm);
+    for (int i = 0; i < 1000; i++) {
+        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        MPI_Comm_free(&comm);
+    }
+    CHECK_EQ(class_of(MPI_Wait(&receive, MPI_STATUS_IGNORE)), MPI_ERR_TRUNCATE);
+}
+
 int main(void) {
     start();
     RUN(errors_are_fatal_until_the_program_says_otherwise);
+    RUN(a_call_that_only_the_root_refuses_disturbs_no_other_and_can_be_repeated);
+    RUN(a_request_keeps_the_handler_of_its_freed_communicator);
     RUN(a_handler_runs_once_and_the_call_then_returns_the_error);
     RUN(a_new_communicator_inherits_the_handler);
     /* Only MPICH's ABI has such handles. */

@@ -55,7 +55,19 @@ int main(int argc, char **argv) {
             MPI_Recv(&value, 1, MPI_INT, size - 1, 0, WORLD, MPI_STATUS_IGNORE);
         CHECK_EQ(value, i);
     }
+    /* Nobody waits for these, and nothing receives the second send. */
+    enum { BYTES = 4 << 20 };
+    unsigned char *out = pattern(rank, BYTES), *in = blank(BYTES);
+    MPI_Request requests[3];
+    MPI_Isend(out, BYTES, MPI_BYTE, right, 1, WORLD, &requests[0]);
+    MPI_Isend(out, BYTES, MPI_BYTE, right, 2, WORLD, &requests[1]);
+    MPI_Irecv(in, BYTES, MPI_BYTE, left, 1, WORLD, &requests[2]);
+    for (int i = 0; i < LENGTH(requests); i++)
+        MPI_Request_free(&requests[i]);
     MPI_Finalize();
+    CHECK_PATTERN(in, left, BYTES);
+    free(out);
+    free(in);
     check_phase(1, 1);
     if (strcmp(mistake, "late") == 0)
         MPI_Barrier(WORLD);

@@ -101,7 +101,12 @@ void errors_reach_handlers_or_are_thrown(int size) {
     comm.Set_errhandler(MPI::ERRORS_THROW_EXCEPTIONS);
     try {
         comm.Send(&size, 1, MPI::INT, 0, -5);
+#if defined(OPEN_MPI) && !OMPI_HAVE_CXX_EXCEPTION_SUPPORT
+        // A C++ library that was built so only notes the code.
+        throw MPI::Exception(MPI::mpi_errno);
+#else
         CHECK(false);
+#endif
     } catch (MPI::Exception &exception) {
         CHECK(exception.Get_error_class() == MPI::ERR_TAG);
     }

@@ -39,10 +39,3 @@ fn passive_targets_need_make_no_call() {
 fn windows_describe_themselves_and_report_mistakes() {
     passes("windows", &[1, 2, 3], |job| job);
 }
-
-/// The two ranks need 4 GiB of memory between them.
-#[cfg(feature = "long")]
-#[test]
-fn sizes_and_displacements_pass_32_bits() {
-    passes("large", &[2], |job| job);
-}

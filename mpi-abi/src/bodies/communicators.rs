@@ -76,6 +76,9 @@ pub fn comm_split(comm: &Comm, colour: c_int, key: c_int, new: New) -> Result<()
 /// The host is the only hardware that Keel tells apart. A split by anything else gives
 /// `MPI_COMM_NULL`, as the standard says.
 pub fn comm_split_type(comm: &Comm, kind: c_int, key: c_int, hints: Hints, new: New) -> Result<()> {
+    if let Some(name) = hints.get("mpi_pset_name").filter(|_| kind == MPI_COMM_TYPE_RESOURCE_GUIDED) {
+        return new.create_if(comm.split_by_process_set(name, key)?);
+    }
     let by_host = match kind {
         MPI_UNDEFINED => false,
         MPI_COMM_TYPE_SHARED | MPI_COMM_TYPE_HW_UNGUIDED => true,
@@ -111,6 +114,7 @@ pub fn intercomm_merge(comm: &Comm, high: c_int, new: New) -> Result<()> {
 pub fn comm_free(handle: New) -> Result<()> {
     let comm = handle.get().get()?.share();
     comm.free()?;
+    comm.retire();
     buffered::detach(Place::Comm(&comm));
     handle.give(Handle::null())
 }

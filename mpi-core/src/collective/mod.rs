@@ -1,7 +1,9 @@
 //! Runs `coll`'s plans on a communicator: at once, in the background, or again and again.
 //!
-//! Each call takes the next tag of its communicator. Members start collectives in one order, so
-//! the tags agree and any number may be in flight.
+//! Members start collectives in one order. One with a request takes the next tag of its
+//! communicator, so the tags agree and any number may be in flight. Blocking ones follow each
+//! other, so each kind has one tag: a call that only some members refused then leaves the other
+//! kinds in step, and may be made again, as on the other MPIs.
 
 use base::{Class, Error, Rank, Result};
 use coll::{Cache, Call, Collective, Members, Progress, Root, UserReduction};
@@ -33,8 +35,10 @@ impl State {
 
     #[inline(always)]
     fn begin(&mut self, call: Call) -> Result<(Collective, Tag)> {
-        self.calls = self.calls.wrapping_add(1);
-        Ok((self.cache.prepare(call)?, Tag(self.calls % PERSISTENT)))
+        const BLOCKING: u32 = u8::MAX as u32 + 1;
+        let collective = self.cache.prepare(call)?;
+        self.calls = (self.calls + 1) % (PERSISTENT - BLOCKING);
+        Ok((collective, Tag(BLOCKING + self.calls)))
     }
 }
 
@@ -103,8 +107,8 @@ impl Communicator {
 #[inline(always)]
 pub fn run(comm: &Communicator, call: Call, reduction: Option<Reduction>) -> Result<()> {
     let mut engine = engine::lock();
-    let (collective, tag) = comm.collectives.get(&mut engine.link).begin(call)?;
-    finish(engine, comm, collective, tag, reduction)
+    let collective = comm.collectives.get(&mut engine.link).cache.prepare(call)?;
+    finish(engine, comm, collective, reduction)
 }
 
 #[inline(never)]
@@ -112,9 +116,9 @@ fn finish(
     mut engine: engine::Guard,
     comm: &Communicator,
     mut collective: Collective,
-    tag: Tag,
     reduction: Option<Reduction>,
 ) -> Result<()> {
+    let tag = Tag(collective.kind().into());
     let outcome = loop {
         let progress = engine.wait_for(|engine| {
             match collective.advance(&mut Port { link: &mut engine.link, comm, tag }) {

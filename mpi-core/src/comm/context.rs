@@ -50,6 +50,13 @@ impl ContextId {
         ))
     }
 
+    /// The length comes first, or a descendant of one key's id could be that of a longer key.
+    #[must_use]
+    pub fn derive_all(self, key: impl IntoIterator<Item = u64>) -> Self {
+        let key = Vec::from_iter(key);
+        key.iter().copied().fold(self.derive(key.len() as u64), Self::derive)
+    }
+
     #[inline(always)]
     pub fn plane(self, plane: Plane) -> Context {
         Context(self.0 | plane as u64)

@@ -3,6 +3,7 @@
 mod context;
 mod create;
 mod inter;
+mod retired;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -209,7 +210,7 @@ impl Communicator {
 
     /// The same, but each lane goes through the key's ids by itself.
     pub(crate) fn next_in_lane(&self, key: impl IntoIterator<Item = u64>, lane: u64) -> ContextId {
-        self.series.next(key.into_iter().fold(self.id.derive(u64::MAX), ContextId::derive), lane)
+        self.series.next(self.id.derive(u64::MAX).derive_all(key), lane)
     }
 
     /// The hints in effect. Keel accepts the standard's assertions and needs none of them.
@@ -234,10 +235,11 @@ impl Communicator {
         flags.for_each(|(key, value)| hints.set(key, value));
     }
 
-    /// Who hears of the failure of a message in `context`. `None` if that has been freed.
+    /// Who hears of the failure of a message in `context`.
     #[cold]
     pub fn blame_for(context: pml::Context) -> Option<Blame> {
-        Comm::find(|comm| comm.id == ContextId::from_bits(context.0)).map(|comm| comm.blame())
+        let id = ContextId::from_bits(context.0);
+        Comm::find(|comm| comm.id == id).map(|comm| comm.blame()).or_else(|| retired::blame(id))
     }
 
     /// `None` before `MPI_Init`.

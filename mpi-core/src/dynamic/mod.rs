@@ -9,7 +9,9 @@ mod roster;
 mod spawn;
 mod stream;
 
-use base::{Class, Rank, Result, fail, random_bytes};
+use std::time::Duration;
+
+use base::{Deadline, Class, Rank, Result, fail, random_bytes};
 pub use port::{close_port, open_port};
 pub(crate) use roster::Roster;
 pub(crate) use spawn::meet_parents;
@@ -20,6 +22,23 @@ use crate::comm::{ContextId, Plane};
 use crate::errhandler::{Handled, Slot};
 use crate::lifecycle::facts;
 use crate::{Communicator, Group, Peer, collective, engine};
+
+/// Waits for another job, a slice of time at once. The service thread moves whatever is pending
+/// meanwhile, but only this thread can run the callbacks that become due.
+fn attend<T>(
+    deadline: Option<Deadline>,
+    mut wait: impl FnMut(Deadline) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    const SLICE: Duration = Duration::from_millis(10);
+    loop {
+        let slice = deadline.map_or(SLICE, |deadline| deadline.remaining().min(SLICE));
+        let found = wait(Deadline::after(slice))?;
+        if found.is_some() || slice.is_zero() {
+            return Ok(found);
+        }
+        engine::lock().test_for(|_| None::<()>);
+    }
+}
 
 impl Communicator {
     fn check_meeting(&self, root: Peer) -> Result<Rank> {

@@ -1,6 +1,4 @@
 //! Words over a plain socket, whether or not that blocks.
-//!
-//! These waits do not hold the engine, so the service thread moves whatever is pending.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
@@ -31,7 +29,10 @@ impl<'a> Stream<'a> {
 
     /// Waits for a message or a hang-up, and says whether one came before the deadline.
     pub fn await_speech(&self, deadline: Option<Deadline>) -> Result<bool> {
-        self.wait(PollFlags::POLLIN, deadline)
+        let heard = super::attend(deadline, |slice| {
+            Ok(self.wait(PollFlags::POLLIN, Some(slice))?.then_some(()))
+        });
+        Ok(heard?.is_some())
     }
 
     pub fn send(&self, words: &[i64]) -> Result<()> {

@@ -10,6 +10,7 @@ pub(crate) mod service;
 mod wait;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base::fd::Waker;
 use btl::Transport;
@@ -29,6 +30,9 @@ pub struct Link {
     pub pml: Pml,
     pub net: Transports,
     pub(crate) copies: Copies,
+    /// A task sets this on each turn for as long as it must be advanced although nothing arrives.
+    /// Nobody then sleeps for longer.
+    pub reminder: Option<Duration>,
 }
 
 pub struct Engine {
@@ -47,7 +51,7 @@ pub struct Engine {
 impl Engine {
     pub(crate) fn new(pml: Pml, net: Transports, crowded: bool) -> Self {
         Self {
-            link: Link { pml, net, copies: Copies::default() },
+            link: Link { pml, net, copies: Copies::default(), reminder: None },
             tasks: Tasks::default(),
             crowded,
             polls: 0,

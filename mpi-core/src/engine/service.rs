@@ -149,7 +149,8 @@ struct State {
 enum Left {
     /// Nothing is pending, or a thread of the program's is seeing to it.
     Nothing,
-    Armed,
+    /// With the engine's reminder.
+    Armed(Option<Duration>),
     MoreToDo,
 }
 
@@ -236,10 +237,13 @@ impl State {
     /// If the program has the engine instead, it will leave a note when it lets go.
     fn help(&mut self) {
         let left = gate::try_borrow(progress).unwrap_or(Left::Nothing);
-        self.listening = matches!(left, Left::Armed);
-        if matches!(left, Left::MoreToDo) {
-            self.next_tick = Some(Instant::now());
-        }
+        self.listening = matches!(left, Left::Armed(_));
+        let pause = match left {
+            Left::Armed(Some(reminder)) => reminder,
+            Left::MoreToDo => Duration::ZERO,
+            _ => return,
+        };
+        self.next_tick = self.next_tick.into_iter().chain([Instant::now() + pause]).min();
     }
 }
 
@@ -253,7 +257,7 @@ fn progress(engine: &mut Engine) -> Left {
     if engine.need() == Need::None {
         Left::Nothing
     } else if !busy && engine.arm() {
-        Left::Armed
+        Left::Armed(engine.link.reminder.take())
     } else {
         Left::MoreToDo
     }

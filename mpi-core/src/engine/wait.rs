@@ -143,7 +143,8 @@ impl Guard {
         let idle_for = now - *idleness.since.get_or_insert(now);
         idleness.yielding = idle_for >= SPIN_FOR || self.crowded;
         if idle_for >= YIELD_FOR {
-            let spans = [self.relieve_if_stuck(), deadline.map(|deadline| deadline.remaining())];
+            let remaining = deadline.map(|deadline| deadline.remaining());
+            let spans = [self.relieve_if_stuck(), self.link.reminder.take(), remaining];
             idleness.spins = 0;
             self.sleep(spans.into_iter().flatten().min());
         } else if idleness.yielding {
@@ -174,11 +175,14 @@ impl Guard {
         // A failed wait is a short one, and the caller polls again.
         let _ = self.aside(|| base::fd::wait(&mut fds, at_most.map(Deadline::after)));
         match self.sleepers.iter().position(|sleeper| Arc::ptr_eq(sleeper, &waker)) {
-            Some(at) => drop(self.sleepers.swap_remove(at)),
+            // This thread is about to take the transports' news, which would leave the others deaf.
+            Some(at) => {
+                self.sleepers.swap_remove(at);
+                self.wake_sleepers();
+            }
+            // Whoever woke it woke them all. To wake them in turn would never end.
             None => waker.clear(),
         }
-        // The transports are about to be disarmed, which would leave the others deaf.
-        self.wake_sleepers();
     }
 }
 

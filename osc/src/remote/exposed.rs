@@ -71,6 +71,10 @@ impl Exposed {
         !self.backlogs.is_empty()
     }
 
+    pub fn reminder(&self) -> Option<std::time::Duration> {
+        self.lock.reminder()
+    }
+
     /// `command` was read from `bytes`.
     pub fn accept(
         &mut self,

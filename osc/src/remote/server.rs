@@ -121,6 +121,7 @@ impl Server {
         self.backlogged.retain(|id| {
             windows.by_id.get_mut(id).is_some_and(|window| {
                 window.resume(link, &mut self.desk);
+                link.reminder = window.reminder().or(link.reminder);
                 window.has_backlog()
             })
         });

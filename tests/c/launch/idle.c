@@ -1,21 +1,9 @@
 /* Rank 0 sleeps for three seconds, while rank 1 waits for it in a receive and rank 2 in a barrier.
  * Each prints the share of a core that all its threads used in that time. */
 
-#define _POSIX_C_SOURCE 200809L
-#include <mpi.h>
-#include <stdio.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-static double cpu_seconds(void) {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1e-6;
-}
+#include "idle.h"
 
 int main(int argc, char **argv) {
-    enum { SECONDS = 3 };
     int rank, token = 0;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -23,7 +11,7 @@ int main(int argc, char **argv) {
 
     double before = cpu_seconds();
     if (rank == 0) {
-        for (unsigned left = SECONDS; left > 0;) left = sleep(left);
+        sleep_for(SECONDS);
         MPI_Send(&token, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
     } else if (rank == 1) {
         MPI_Recv(&token, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

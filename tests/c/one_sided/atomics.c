@@ -203,6 +203,29 @@ static void readers_that_poll_do_not_starve_the_writer(void) {
     close_window();
 }
 
+/* The writer has probably asked by the time that the second reader does. */
+static void a_waiting_writer_keeps_no_reader_from_a_shared_lock(void) {
+    int value = -1;
+    open_window(sizeof value);
+    if (rank == 0)
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+    MPI_Barrier(WORLD);
+    if (rank == 1 || rank == 2) {
+        nanosleep(&(struct timespec){0, (rank - 1) * 50000000}, NULL);
+        MPI_Win_lock(rank == 1 ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, win);
+        MPI_Get(&value, 1, MPI_INT, AT(0, 0), 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+        CHECK_EQ(value, 0);
+    }
+    if (rank == 2)
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    if (rank == 0 && size > 2)
+        MPI_Recv(NULL, 0, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 0)
+        MPI_Win_unlock(0, win);
+    close_window();
+}
+
 int main(int argc, char **argv) {
     int provided;
     threads = argc > 1 ? atoi(argv[1]) : 1;
@@ -216,5 +239,6 @@ int main(int argc, char **argv) {
     RUN_ON_EACH(one_origins_accumulates_keep_their_order);
     RUN_ON_EACH(an_exclusive_lock_keeps_out_all_others);
     RUN_ON_EACH(readers_that_poll_do_not_starve_the_writer);
+    RUN_ON_EACH(a_waiting_writer_keeps_no_reader_from_a_shared_lock);
     return finish();
 }

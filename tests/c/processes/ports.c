@@ -144,6 +144,31 @@ static void disconnecting_completes_what_was_let_go(void) {
     free(out);
 }
 
+static void add(void *input, void *inout, int *count, MPI_Datatype *type) {
+    CHECK(*count == 1 && *type == MPI_INT);
+    *(int *)inout += *(int *)input;
+}
+
+/* The clients connect only once the server has run the operation for them. */
+static void accepting_runs_the_callbacks_of_what_is_pending(void) {
+    MPI_Op op;
+    MPI_Request request;
+    int sum = 1;
+    open_port();
+    MPI_Op_create(add, 1, &op);
+    if (rank > 0)
+        nanosleep(&(struct timespec){0, 50000000}, NULL);
+    MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, op, WORLD, &request);
+    if (rank > 0)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    meet();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(sum, size);
+    MPI_Op_free(&op);
+    if (rank == 0)
+        MPI_Close_port(port);
+}
+
 int main(void) {
     start();
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -153,5 +178,6 @@ int main(void) {
     RUN(names_last_from_publishing_to_unpublishing);
     RUN(joining_leaves_the_socket_as_it_was);
     RUN(disconnecting_completes_what_was_let_go);
+    RUN(accepting_runs_the_callbacks_of_what_is_pending);
     return finish();
 }

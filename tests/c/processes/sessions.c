@@ -45,6 +45,14 @@ static void use(MPI_Session session) {
         CHECK_EQ(value, i);
         check_intra(comms[i], size);
     }
+    for (int alone = 0; alone < 2; alone++) {
+        MPI_Info info = info_of("mpi_pset_name", alone ? "mpi://SELF" : "mpi://WORLD", NULL, NULL);
+        MPI_Comm part;
+        MPI_Comm_split_type(comms[0], MPI_COMM_TYPE_RESOURCE_GUIDED, 0, info, &part);
+        check_intra(part, alone ? 1 : size);
+        MPI_Comm_free(&part);
+        MPI_Info_free(&info);
+    }
     MPI_Comm_free(&comms[0]);
     MPI_Comm_disconnect(&comms[1]);
 }

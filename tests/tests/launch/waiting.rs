@@ -5,7 +5,9 @@ use tests::{Job, Transport, compile};
 /// Two ranks may have a core each and spin at first; a third is often one too many for that.
 fn check(transport: Transport) {
     let idle = Job::new(compile("launch/idle")).transport(transport);
-    for (ranks, job) in [2, 3].map(|ranks| (ranks, idle.clone().ranks(ranks).spawn())) {
+    let threads = Job::new(compile("launch/idle_threads")).transport(transport);
+    let jobs = [(2, idle.clone()), (3, idle), (2, threads)];
+    for (ranks, job) in jobs.map(|(ranks, job)| (ranks, job.ranks(ranks).spawn())) {
         let stdout = job.finish().success().stdout;
         let shares: Vec<f64> = stdout.lines().map(|line| line.parse().unwrap()).collect();
         assert!(shares.len() == ranks && shares.iter().all(|&share| share < 0.02), "{shares:?}");

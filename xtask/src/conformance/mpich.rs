@@ -128,8 +128,8 @@ struct Suite<'a> {
 impl Suite<'_> {
     /// The lines of one folder.
     fn run(&self, lines: &[Line], total: &mut Tally) -> Result<String> {
-        build(&self.top, lines)?;
-        self.check_library(&lines[0])?;
+        let ready = build(&self.top, lines).and_then(|()| self.check_library(&lines[0]));
+        ready.inspect_err(|_| lines.iter().for_each(|line| total.add(line, false)))?;
         let mut tally = Tally::default();
         for (line, number) in lines.iter().zip(1..) {
             let (name, start) = (line.name(), Instant::now());
