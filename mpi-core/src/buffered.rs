@@ -98,7 +98,7 @@ impl Link {
             (*self.attachment(Place::Comm(comm))).or(of_session).or(self.copies.of_process);
         let Attached(key) = attached
             .ok_or_else(|| error!(Buffer, "no buffer is attached for a message of {len} bytes"))?;
-        let Self { pml, net, copies } = self;
+        let Self { pml, net, copies, .. } = self;
         let pool = &mut copies.pools[key];
         pool.reap(pml, false);
         if pool.room() < len {

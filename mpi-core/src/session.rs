@@ -74,16 +74,15 @@ impl Session {
     }
 
     pub fn group(&self, process_set: &str) -> Result<Group> {
-        let group =
-            match find_process_set(process_set) {
-                Some(0) => Group::consecutive(Process(0), facts().size),
-                Some(_) => Group::consecutive(facts().me, 1),
-                None => fail!(
-                    Arg,
-                    "{process_set:?} is no process set; choose from {}",
-                    PROCESS_SETS.join(", ")
-                ),
-            };
+        let group = match find_process_set(process_set) {
+            Some(0) => Group::consecutive(Process(0), facts().size),
+            Some(_) => Group::consecutive(facts().me, 1),
+            None => fail!(
+                Arg,
+                "{process_set:?} is no process set; choose from {}",
+                PROCESS_SETS.join(", ")
+            ),
+        };
         Ok(group.in_session(Some(self.id)))
     }
 }
@@ -145,8 +144,7 @@ impl Communicator {
             .ok_or_else(|| error!(Group, "this process is not in the group of {}", group.size()))?;
         let names = group.names()?.into_iter().map(|word| word as u64);
         let key = names.chain(tag.iter().map(|&byte| byte.into())).chain([group.size().into()]);
-        let id = SERIES
-            .next(ContextId::from_bits(0).derive(purpose as u64).derive_all(key), 0);
+        let id = SERIES.next(ContextId::from_bits(0).derive(purpose as u64).derive_all(key), 0);
         Ok(Self::new(id, group.clone(), rank, errhandler))
     }
 }

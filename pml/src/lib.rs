@@ -92,7 +92,8 @@ impl Pml {
     /// every request.
     pub fn is_receiving(&self, counts: impl Fn(Process) -> bool) -> bool {
         let is_arriving = |phase| matches!(phase, Phase::Receiving | Phase::Landing);
-        (self.requests.iter()).any(|(_, each)| is_arriving(each.phase) && each.peer.is_some_and(&counts))
+        (self.requests.iter())
+            .any(|(_, each)| is_arriving(each.phase) && each.peer.is_some_and(&counts))
     }
 
     /// Cancels each send that a peer that `counts` has been offered, unless a receive has it.

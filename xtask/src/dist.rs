@@ -9,8 +9,15 @@ use mpi_table::Abi;
 use crate::{capture, cargo, lock, refresh, replace, root, run, target};
 
 const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
-const LINKS: &[(&str, &str)] =
-    &[("bin/mpirun", "mpiexec"), ("bin/mpicc_abi", "mpicc"), ("bin/mpicxx", "mpicc"), ("bin/mpifort", "mpicc"), ("bin/mpif90", "mpicc"), ("bin/mpif77", "mpicc"), ("include/mpi_abi.h", "abi/mpi.h")];
+const LINKS: &[(&str, &str)] = &[
+    ("bin/mpirun", "mpiexec"),
+    ("bin/mpicc_abi", "mpicc"),
+    ("bin/mpicxx", "mpicc"),
+    ("bin/mpifort", "mpicc"),
+    ("bin/mpif90", "mpicc"),
+    ("bin/mpif77", "mpicc"),
+    ("include/mpi_abi.h", "abi/mpi.h"),
+];
 const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
 /// C's names, C++'s, and Fortran's.
 const EXPORTS: &str = "{ global:

@@ -76,7 +76,8 @@ pub fn comm_split(comm: &Comm, colour: c_int, key: c_int, new: New) -> Result<()
 /// The host is the only hardware that Keel tells apart. A split by anything else gives
 /// `MPI_COMM_NULL`, as the standard says.
 pub fn comm_split_type(comm: &Comm, kind: c_int, key: c_int, hints: Hints, new: New) -> Result<()> {
-    if let Some(name) = hints.get("mpi_pset_name").filter(|_| kind == MPI_COMM_TYPE_RESOURCE_GUIDED) {
+    if let Some(name) = hints.get("mpi_pset_name").filter(|_| kind == MPI_COMM_TYPE_RESOURCE_GUIDED)
+    {
         return new.create_if(comm.split_by_process_set(name, key)?);
     }
     let by_host = match kind {

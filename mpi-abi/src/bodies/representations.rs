@@ -44,10 +44,7 @@ where
     }
     let extent = Box::new(move |basic: Basic| {
         let mut bytes = 0;
-        converted(
-            "the extent function",
-            extent(Handle::of_index(basic as u32), &mut bytes),
-        )?;
+        converted("the extent function", extent(Handle::of_index(basic as u32), &mut bytes))?;
         match bytes {
             1.. => Ok(bytes as usize),
             _ if bytes == MPI_UNDEFINED as isize => {
@@ -61,13 +58,8 @@ where
         Some(Box::new(move |Batch { items, position, count, stored }| {
             let datatype = Handle::of_index(items.datatype.index());
             let count = N::narrow(count as i64).expect("a batch is small");
-            let code = function(
-                items.address,
-                datatype,
-                count,
-                stored.as_mut_ptr(),
-                position as i64,
-            );
+            let code =
+                function(items.address, datatype, count, stored.as_mut_ptr(), position as i64);
             converted("the conversion function", code)
         }))
     });

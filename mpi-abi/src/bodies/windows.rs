@@ -109,4 +109,3 @@ pub fn win_get_name(window: Handle<Window>, name: Text, length: Out<c_int>) -> R
 pub fn win_free_keyval(key: Out<KeyvalArg>) -> Result<()> {
     free_keyval::<Window>(key)
 }
-

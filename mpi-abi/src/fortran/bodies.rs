@@ -82,7 +82,15 @@ pub fn create_keyval<K: Family + Attributed, N: Int>(
     let copy = Box::new(move |owner, key, original: Value| {
         let (mut owner, mut key, mut state, mut value) = given(owner, key, &original);
         let (mut copied, mut flag): (N, c_int) = (value, 0);
-        let code = code_of!(copy, by(&mut owner), by(&mut key), by(&mut state), by(&mut value), by(&mut copied), by(&mut flag));
+        let code = code_of!(
+            copy,
+            by(&mut owner),
+            by(&mut key),
+            by(&mut state),
+            by(&mut value),
+            by(&mut copied),
+            by(&mut flag)
+        );
         // An address that C stored stays one.
         let is_same = copied.wide() == seen::<N>(&original).wide();
         let copied = if is_same { original } else { stored(copied) };
@@ -90,7 +98,10 @@ pub fn create_keyval<K: Family + Attributed, N: Int>(
     });
     let delete = Box::new(move |owner, key, value: Value| {
         let (mut owner, mut key, mut state, mut value) = given(owner, key, &value);
-        outcome(DELETING, code_of!(delete, by(&mut owner), by(&mut key), by(&mut value), by(&mut state)))
+        outcome(
+            DELETING,
+            code_of!(delete, by(&mut owner), by(&mut key), by(&mut value), by(&mut state)),
+        )
     });
     let key = Keyval { noun: <K as Kind>::NOUN, copy: Some(copy), delete: Some(delete) };
     attributes::give_key(key, new)
@@ -127,7 +138,13 @@ pub fn op_create<N: Int>(
     new: Out<Handle<Operator>>,
 ) -> Result<()> {
     reductions::create_op::<N>(commutes, new, move |input, inout, mut count, datatype| {
-        call!(function, input.cast_mut().cast(), inout.cast(), by(&mut count), by(&mut datatype.to_int()));
+        call!(
+            function,
+            input.cast_mut().cast(),
+            inout.cast(),
+            by(&mut count),
+            by(&mut datatype.to_int())
+        );
     })
 }
 
@@ -183,9 +200,21 @@ pub fn register<N: Int>(
 ) -> Result<()> {
     let state = state.get();
     let conversion = |function: Counting<N>| {
-        let convert = move |items: usize, datatype: Handle<Type>, mut count: N, stored: *mut u8, mut position: i64| {
+        let convert = move |items: usize,
+                            datatype: Handle<Type>,
+                            mut count: N,
+                            stored: *mut u8,
+                            mut position: i64| {
             let (items, mut state) = (std::ptr::with_exposed_provenance_mut(items), state);
-            code_of!(function, items, by(&mut datatype.to_int()), by(&mut count), stored.cast(), by(&mut position), by(&mut state))
+            code_of!(
+                function,
+                items,
+                by(&mut datatype.to_int()),
+                by(&mut count),
+                stored.cast(),
+                by(&mut position),
+                by(&mut state)
+            )
         };
         (!is_no_conversion(function.0)).then_some(convert)
     };

@@ -3,6 +3,7 @@
 #![allow(
     non_snake_case,
     unused_mut,
+    unused_variables,
     unused_unsafe,
     clippy::all,
     clippy::undocumented_unsafe_blocks,

@@ -39,7 +39,7 @@ pub fn destinations(comm: Reference) -> usize {
 }
 
 pub fn is_root(root: Reference, comm: Reference) -> bool {
-    of(comm, |comm| Some(root.value::<PeerArg>().get() == Peer::Rank(comm.rank())))
+    of(comm, |comm| Some(root.value::<PeerArg>().get() == Peer::Rank(comm.rank().0 as c_int)))
 }
 
 pub fn at_root(count: Reference, root: Reference, comm: Reference) -> usize {

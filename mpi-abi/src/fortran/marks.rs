@@ -85,10 +85,14 @@ impl Mark {
         match self {
             Self::Bottom => pair!(mpipriv1_ + 0, MPIR_F08_MPI_BOTTOM),
             Self::InPlace => pair!(mpipriv1_ + 4, MPIR_F08_MPI_IN_PLACE),
-            Self::Automatic => pair!(mpifcmba_ + 0, __mpi_f08_link_constants_MOD_mpi_buffer_automatic),
+            Self::Automatic => {
+                pair!(mpifcmba_ + 0, __mpi_f08_link_constants_MOD_mpi_buffer_automatic)
+            }
             Self::Status => pair!(mpipriv1_ + 8, MPIR_F08_MPI_STATUS_IGNORE_OBJ),
             Self::Statuses => pair!(mpipriv2_ + 0, MPIR_F08_MPI_STATUSES_IGNORE_OBJ),
-            Self::Errcodes => pair!(mpipriv2_ + 20, __mpi_f08_link_constants_MOD_mpi_errcodes_ignore),
+            Self::Errcodes => {
+                pair!(mpipriv2_ + 20, __mpi_f08_link_constants_MOD_mpi_errcodes_ignore)
+            }
             Self::Unweighted => pair!(mpifcmb5_ + 0, __mpi_f08_link_constants_MOD_mpi_unweighted),
             Self::Argv => pair!(mpiprivc_ + 1, __mpi_f08_link_constants_MOD_mpi_argv_null),
             Self::Argvs => pair!(mpiprivc_ + 0, __mpi_f08_link_constants_MOD_mpi_argvs_null),

@@ -54,7 +54,8 @@ pub fn is_no_conversion(address: usize) -> bool {
     ];
     // SAFETY: it only looks the name up.
     let find = |name: &std::ffi::CStr| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-    address == (keel_no_conversion as *const ()).addr() || names.iter().any(|name| find(name).addr() == address)
+    address == (keel_no_conversion as *const ()).addr()
+        || names.iter().any(|name| find(name).addr() == address)
 }
 
 /// `MPI_F_sync_reg`. Its use is that the compiler cannot see this.

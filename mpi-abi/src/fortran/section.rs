@@ -76,7 +76,11 @@ impl Descriptor {
                 len => steps.push((len as usize, step)),
             }
         }
-        (!steps.is_empty() && run_bytes > 0).then(|| Section { start: header.start, run_bytes, steps })
+        (!steps.is_empty() && run_bytes > 0).then(|| Section {
+            start: header.start,
+            run_bytes,
+            steps,
+        })
     }
 
     /// The error's code, if it has gaps.
@@ -101,7 +105,8 @@ impl Section {
     fn for_each_run(&self, mut visit: impl FnMut(*mut u8)) {
         fn walk(start: *mut u8, steps: &[(usize, isize)], visit: &mut impl FnMut(*mut u8)) {
             let Some((&(count, step), faster)) = steps.split_last() else { return visit(start) };
-            (0..count).for_each(|at| walk(start.wrapping_offset(at as isize * step), faster, visit));
+            (0..count)
+                .for_each(|at| walk(start.wrapping_offset(at as isize * step), faster, visit));
         }
         walk(self.start, &self.steps, &mut visit);
     }
@@ -136,7 +141,8 @@ impl Duplicate {
 
     fn empty(&self) {
         let Some(before) = &self.before else { return };
-        let mut runs = self.bytes.chunks(self.section.run_bytes).zip(before.chunks(self.section.run_bytes));
+        let mut runs =
+            self.bytes.chunks(self.section.run_bytes).zip(before.chunks(self.section.run_bytes));
         self.section.for_each_run(|run| {
             let (now, before) = runs.next().expect("there is one for each run");
             for (at, (now, _)) in now.iter().zip(before).enumerate().filter(|(_, (a, b))| a != b) {
@@ -191,11 +197,14 @@ impl Copies {
             }
             // Such an operation has no request to wait with, and the standard lets it block.
             Until::Win(window) => {
-                let settled = window.handle::<osc::Window>().get()?.settle_all(osc::Completion::Local);
+                let settled =
+                    window.handle::<osc::Window>().get()?.settle_all(osc::Completion::Local);
                 self.after();
                 settled?;
             }
-            Until::File(file) => file.handle::<mpi_io::File>().get()?.escort_split(Box::new(self))?,
+            Until::File(file) => {
+                file.handle::<mpi_io::File>().get()?.escort_split(Box::new(self))?
+            }
         }
         Ok(())
     }

@@ -8,7 +8,11 @@ use crate::abi::constants::MPI_MAX_LIBRARY_VERSION_STRING;
 use crate::args::{Address, Text};
 
 /// C's functions write no more than this, or than the room that they are told of.
-const LONGEST_RESULT: usize = if MPI_MAX_LIBRARY_VERSION_STRING > 2048 { MPI_MAX_LIBRARY_VERSION_STRING as usize } else { 2048 };
+const LONGEST_RESULT: usize = if MPI_MAX_LIBRARY_VERSION_STRING > 2048 {
+    MPI_MAX_LIBRARY_VERSION_STRING as usize
+} else {
+    2048
+};
 
 /// A string with its terminator.
 pub struct Terminated(Vec<u8>);
@@ -86,8 +90,11 @@ fn stripped(bytes: &[u8]) -> &[u8] {
 impl Reference {
     /// Element `at` of an array of strings of `len` bytes.
     fn element<'a>(self, at: usize, len: usize) -> &'a [u8] {
+        if len == 0 {
+            return &[];
+        }
         // SAFETY: the program's promise.
-        if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.0.add(at * len), len) } }
+        unsafe { std::slice::from_raw_parts(self.0.add(at * len), len) }
     }
 
     pub fn string(self, len: usize) -> Terminated {

@@ -11,7 +11,7 @@ mod stream;
 
 use std::time::Duration;
 
-use base::{Deadline, Class, Rank, Result, fail, random_bytes};
+use base::{Class, Deadline, Rank, Result, fail, random_bytes};
 pub use port::{close_port, open_port};
 pub(crate) use roster::Roster;
 pub(crate) use spawn::meet_parents;

@@ -35,7 +35,8 @@ fn timeout(hints: &Hints) -> Result<Option<Duration>> {
 /// Trades offers with the next caller. `None` if none comes in time.
 pub fn answer(port: &Port, offer: &[i64], allowed: Duration) -> Result<Option<Vec<i64>>> {
     let (doors, deadline) = (job::doors()?, Deadline::after(allowed));
-    while let Some(socket) = super::attend(Some(deadline), |slice| doors.next_caller(port, slice))? {
+    while let Some(socket) = super::attend(Some(deadline), |slice| doors.next_caller(port, slice))?
+    {
         let stream = Stream::new(socket.as_fd(), Class::Port);
         let theirs = stream.send(offer).and_then(|()| stream.receive(OFFER_MAX_WORDS));
         if theirs.is_ok() && stream.send(&[]).is_ok() {

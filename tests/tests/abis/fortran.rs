@@ -69,17 +69,8 @@ fn check_exported(mut wanted: BTreeMap<String, Option<u64>>, abi: Abi, least: us
 #[test]
 fn all_that_programs_import_from_the_vendors_libraries_is_exported_at_its_size() {
     // Their own glue, and extensions that Keel lacks in C too.
-    const PRIVATE: [&str; 9] = [
-        "c_interface",
-        "_assign_",
-        "_c2f",
-        "_f2c",
-        "mpix_",
-        "_x_",
-        "mpir_",
-        "_ptr",
-        "mpiattr",
-    ];
+    const PRIVATE: [&str; 9] =
+        ["c_interface", "_assign_", "_c2f", "_f2c", "mpix_", "_x_", "mpir_", "_ptr", "mpiattr"];
     xtask::provision::debian_packages().unwrap();
     for (library, abi) in [
         ("libmpichfort.so.12", Abi::Mpich),

@@ -158,8 +158,7 @@ fn every_function_and_object_of_the_original_is_exported_at_its_size() {
             // The rest are its internals and its Fortran, which has tests of its own.
             let is_c =
                 name.contains(|c: char| c.is_ascii_lowercase()) || name.starts_with("OMPI_C_");
-            is_public && is_c
-                || size.is_some() && declared.contains(&**name)
+            is_public && is_c || size.is_some() && declared.contains(&**name)
         });
         assert!(theirs.len() > 800, "{}: only {} names", original.name, theirs.len());
         theirs.retain(|name, size| ours.get(name) != Some(size));

@@ -114,8 +114,11 @@ fn signature(function: &Function, name: &str, choice: &str) -> String {
 
 /// What an argument was converted into lives to the end of the statement, and then writes back.
 fn entry(function: &Function, binding: Binding, name: &str) -> String {
-    let arguments: String =
-        function.all_parameters().iter().map(|each| argument(function, binding, each) + ", ").collect();
+    let arguments: String = function
+        .all_parameters()
+        .iter()
+        .map(|each| argument(function, binding, each) + ", ")
+        .collect();
     let prefix = if twin(function).is_some() { "F" } else { "P" };
     let end = match function.returns {
         Some(_) => "result",

@@ -143,7 +143,12 @@ fn number(c_type: &str) -> &'static str {
     }
 }
 
-fn declaration(function: &Function, binding: Binding, parameter: &Parameter, suffix: &str) -> String {
+fn declaration(
+    function: &Function,
+    binding: Binding,
+    parameter: &Parameter,
+    suffix: &str,
+) -> String {
     let (name, meaning) = (keyword(parameter), parameter.meaning.name);
     let (c_type, is_modern) = (function.types(parameter).c, binding == Binding::F08);
     let is_array = parameter.extent != Extent::One;
@@ -157,7 +162,10 @@ fn declaration(function: &Function, binding: Binding, parameter: &Parameter, suf
             shape = "(..)";
             if function.completer().is_some() { "type(*), asynchronous" } else { "type(*)" }
         }
-        _ if parameter.is_choice() || meaning == "logical" || meaning == "detached" && !is_modern => {
+        _ if parameter.is_choice()
+            || meaning == "logical"
+            || meaning == "detached" && !is_modern =>
+        {
             return format!("type(*) :: {name}(*)\n      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}");
         }
         _ if parameter.is_text() => {

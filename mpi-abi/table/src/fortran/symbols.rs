@@ -19,8 +19,11 @@ pub fn rust_symbols(abi: Abi) -> String {
     let status_bytes = 4 * status_words.expect("each ABI has it").value as usize;
     let own = if abi == Abi::Mpich { "mpi_constants" } else { "mpi_types" };
     for module in ["mpi_f08_types", own] {
-        for (name, bytes) in HANDLES.map(|name| (name, 4)).into_iter().chain([("Status", status_bytes)]) {
-            source += &derived_type(module, &format!("{module}_Mpi_{}", name.to_lowercase()), bytes);
+        for (name, bytes) in
+            HANDLES.map(|name| (name, 4)).into_iter().chain([("Status", status_bytes)])
+        {
+            source +=
+                &derived_type(module, &format!("{module}_Mpi_{}", name.to_lowercase()), bytes);
         }
     }
     for module in ["mpi_f08_types", "mpi_c_interface_types"] {
@@ -40,9 +43,13 @@ fn callbacks() -> String {
     ] {
         let old = if name == "dup_fn" { "keel_duplicate_integer" } else { function };
         source += &callback(name, old);
-        source.extend(["comm", "type", "win"].map(|kind| callback(&format!("{kind}_{name}"), function)));
+        source.extend(
+            ["comm", "type", "win"].map(|kind| callback(&format!("{kind}_{name}"), function)),
+        );
     }
-    source.extend(["conversion_fn_null", "conversion_fn_null_c"].map(|it| callback(it, "keel_no_conversion")));
+    source.extend(
+        ["conversion_fn_null", "conversion_fn_null_c"].map(|it| callback(it, "keel_no_conversion")),
+    );
     source
 }
 
@@ -128,7 +135,9 @@ fn handles(abi: Abi) -> String {
 }
 
 fn derived_type(module: &str, name: &str, bytes: usize) -> String {
-    let hash = name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(65599).wrapping_add(byte.into()));
-    let symbols = ["vtab", "def_init", "copy"].map(|part| format!("__{module}_MOD___{part}_{name}"));
+    let hash =
+        name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(65599).wrapping_add(byte.into()));
+    let symbols =
+        ["vtab", "def_init", "copy"].map(|part| format!("__{module}_MOD___{part}_{name}"));
     format!("derived_type!({}, {}, {bytes});\n", symbols.join(", "), hash % 100_000_000)
 }
