@@ -167,9 +167,9 @@ pub(crate) fn finish_transfers(world: Option<&crate::Comm>) -> Result<()> {
         });
         crate::collective::barrier(world)?;
     }
-    engine::lock().wait_for(|engine| {
-        (!engine.progress() && !engine.link.pml.is_receiving(is_own)).then_some(())
-    });
+    let mut engine = engine::lock();
+    while engine.progress() {}
+    engine.wait_for(|engine| (!engine.link.pml.is_receiving(is_own)).then_some(()));
     Ok(())
 }
 

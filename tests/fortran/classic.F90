@@ -1,13 +1,12 @@
 ! Each way in which an argument of `use mpi` differs from C's. With HEADER it uses mpif.h instead.
 module binding
-#ifdef HEADER
-  implicit none
-  public
-  include "mpif.h"
-#else
+#ifndef HEADER
   use mpi
+#endif
   implicit none
   public
+#ifdef HEADER
+  include "mpif.h"
 #endif
 end module binding
 
@@ -58,7 +57,7 @@ contains
     call MPI_Isend(rank, 1, MPI_INTEGER, MPI_PROC_NULL, 0, world, requests(3), e)
     call MPI_Waitsome(20, requests, done, indices, MPI_STATUSES_IGNORE, e)
     call check(done == 1 .and. indices(1) == 3 .and. indices(2) == -9, "waitsome")
-    call check(all(MPI_STATUS_IGNORE == 0) .and. all(MPI_STATUSES_IGNORE == 0), "nothing is written")
+    call check(all(MPI_STATUS_IGNORE == 0) .and. all(MPI_STATUSES_IGNORE == 0), "ignored")
     call check(tag_from_c(MPI_STATUS_IGNORE) == -1, "C knows MPI_STATUS_IGNORE")
   end subroutine requests_count_from_one
 
@@ -77,7 +76,8 @@ contains
     call MPI_Bcast(MPI_BOTTOM, 1, absolute, 0, world, e)
     call MPI_Type_get_contents(absolute, 2, 1, 1, integers, address, types, e)
     call MPI_Type_free(absolute, e)
-    call check(value == 40 .and. types(1) == MPI_INTEGER .and. absolute == MPI_DATATYPE_NULL, "bottom")
+    call check(value == 40 .and. absolute == MPI_DATATYPE_NULL, "bottom")
+    call check(types(1) == MPI_INTEGER, "an array of handles as a result")
 
     ones = 1
     types = MPI_INTEGER
@@ -164,7 +164,8 @@ contains
   end subroutine keep_left
 
   subroutine note(comm, code)
-    integer, intent(in) :: comm, code
+    ! allow(missing-intent)
+    integer :: comm, code
     if (comm == MPI_COMM_SELF) noted = code
   end subroutine note
 
@@ -212,8 +213,8 @@ contains
     commands(2) = commands(1)
     arguments(1, :) = ["a b  ", " c   ", "     "]
     arguments(2, :) = ["d    ", "     ", "never"]
-    call MPI_Comm_spawn_multiple(2, commands, arguments, [1, 1], [MPI_INFO_NULL, MPI_INFO_NULL], 0, &
-      world, children, MPI_ERRCODES_IGNORE, e)
+    call MPI_Comm_spawn_multiple(2, commands, arguments, [1, 1], [MPI_INFO_NULL, MPI_INFO_NULL], &
+      0, world, children, MPI_ERRCODES_IGNORE, e)
     call MPI_Allreduce(0, total, 1, MPI_INTEGER, MPI_SUM, children, e)
     call check(total == 3, "lists of arguments")
     call MPI_Comm_spawn(commands(1), MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, world, children, &

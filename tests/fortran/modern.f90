@@ -1,6 +1,6 @@
 ! What `mpi_f08` has beyond `use mpi`.
 module cases
-  use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer, c_loc, c_ptr
+  use, intrinsic :: iso_c_binding, only: c_f_pointer, c_ptr
   use mpi_f08
   use checks, only: check
   implicit none (type, external)
@@ -17,11 +17,12 @@ contains
     type(MPI_Comm) :: twin
     type(MPI_Request) :: requests(2)
     type(MPI_Status) :: statuses(2)
-    class(*), allocatable :: anything
+    class(*), allocatable :: anything, another
     integer, asynchronous :: got
     integer :: code, bytes
     call MPI_Comm_dup(comm=MPI_COMM_WORLD, newcomm=twin, ierror=code)
-    call check(code == MPI_SUCCESS .and. twin /= world .and. .not. twin == MPI_COMM_NULL, "operators")
+    call check(code == MPI_SUCCESS .and. twin /= world, "/=")
+    call check(.not. twin == MPI_COMM_NULL, "==")
     call MPI_Irecv(got, 1, MPI_INTEGER, left, 3, twin, requests(1))
     call PMPI_Isend(rank, 1, MPI_INTEGER, right, 3, twin, requests(2))
     call MPI_Waitall(2, requests, statuses)
@@ -32,19 +33,16 @@ contains
     call check(bytes == 16, "MPI_Sizeof")
 
     allocate (anything, source=twin)
-    twin = MPI_COMM_NULL
-    select type (anything)
-    type is (MPI_Comm)
-      twin = anything
-    class default
-      call check(.false., "a polymorphic handle")
-    end select
+    allocate (another, source=requests(1))
+    call check(storage_size(anything) == 32 .and. .not. same_type_as(anything, another), "class(*)")
     call MPI_Comm_free(twin)
   end subroutine handles_are_types
 
   subroutine add(input, inout, count, datatype)
     type(c_ptr), value :: input, inout
+    ! allow(missing-intent)
     integer :: count
+    ! allow(missing-intent)
     type(MPI_Datatype) :: datatype
     integer, pointer :: terms(:), sums(:)
     call c_f_pointer(input, terms, [count])
@@ -56,7 +54,7 @@ contains
     type(MPI_Op) :: op
     type(MPI_Comm) :: twin
     type(c_ptr) :: address
-    integer, target :: buffer(100)
+    integer, asynchronous :: buffer(100)
     integer(aint) :: value
     integer :: total, key
     logical :: found
@@ -71,61 +69,9 @@ contains
     call check(found .and. value == 9, "a predefined callback")
     call MPI_Buffer_attach(buffer, 400)
     call MPI_Buffer_detach(address, total)
-    call check(c_associated(address, c_loc(buffer)) .and. total == 400, "a detached buffer")
+    call MPI_Get_address(buffer, value)
+    call check(transfer(address, value) == value .and. total == 400, "a detached buffer")
   end subroutine callbacks_and_addresses_work
-
-  subroutine sections_are_as_if_contiguous()
-    integer, asynchronous :: grid(4, 6), sums(2, ranks)
-    type(MPI_Request) :: requests(2)
-    type(MPI_Datatype) :: every_other
-    integer :: i
-    grid = 0
-    grid(1, :) = [(10 * rank + i, i = 1, 6)]
-    call MPI_Type_vector(2, 1, 2, MPI_INTEGER, every_other)
-    call MPI_Type_commit(every_other)
-    call MPI_Irecv(grid(3, 6:1:-1), 1, every_other, left, 0, world, requests(1))
-    grid(3, 5) = -1
-    call MPI_Barrier(world)
-    call MPI_Isend(grid(1, 2::2), 2, MPI_INTEGER, right, 0, world, requests(2))
-    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
-    call check(all(grid(3, :) == [0, 0, 0, 10 * left + 4, -1, 10 * left + 2]), "a received section")
-
-    sums = 0
-    call MPI_Iallgather(rank + 1, 1, MPI_INTEGER, sums(2, :), 1, MPI_INTEGER, world, requests(1))
-    call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
-    call MPI_Allreduce(MPI_IN_PLACE, sums(2, :), ranks, MPI_INTEGER, MPI_SUM, world)
-    call check(all(sums(1, :) == 0) .and. all(sums(2, :) == [(i * ranks, i = 1, ranks)]), "collectives")
-
-    call MPI_Send_init(grid(1:2, 1:3:2), 4, MPI_INTEGER, right, 0, world, requests(1))
-    call MPI_Recv_init(grid(4, 1:4), 4, MPI_INTEGER, left, 0, world, requests(2))
-    do i = 1, 2
-      grid(2, 3) = i
-      call MPI_Startall(2, requests)
-      call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
-      call check(all(grid(4, :) == [10 * left + 1, 0, 10 * left + 3, i, 0, 0]), "each start")
-    end do
-  end subroutine sections_are_as_if_contiguous
-
-  subroutine sections_reach_windows_and_files()
-    integer, asynchronous :: own(3), rows(2, 3)
-    type(MPI_Win) :: window
-    type(MPI_File) :: file
-    own = [1, 2, 3] + 10 * rank
-    rows = 0
-    call MPI_Win_create(own, 12_aint, 4, MPI_INFO_NULL, world, window)
-    call MPI_Win_fence(0, window)
-    call MPI_Get(rows(1, :), 3, MPI_INTEGER, right, 0_aint, 3, MPI_INTEGER, window)
-    call MPI_Win_fence(0, window)
-    call MPI_Win_free(window)
-    call check(all(rows(1, :) == [1, 2, 3] + 10 * right) .and. all(rows(2, :) == 0), "a window")
-
-    call MPI_File_open(world, "rows", MPI_MODE_CREATE + MPI_MODE_RDWR, MPI_INFO_NULL, file)
-    call MPI_File_write_ordered(file, rows(1, :), 3, MPI_INTEGER, MPI_STATUS_IGNORE)
-    call MPI_File_read_at_all_begin(file, 12_MPI_OFFSET_KIND * rank, rows(2, :), 3, MPI_INTEGER)
-    call MPI_File_read_at_all_end(file, rows(2, :), MPI_STATUS_IGNORE)
-    call MPI_File_close(file)
-    call check(all(rows(2, :) == rows(1, :)), "a file")
-  end subroutine sections_reach_windows_and_files
 
   subroutine run_all()
     character(len=MPI_MAX_LIBRARY_VERSION_STRING) :: version
@@ -140,13 +86,8 @@ contains
     right = modulo(rank + 1, ranks)
     call handles_are_types()
     call callbacks_and_addresses_work()
-    ! Open MPI's module has the compiler copy sections, which suits only blocking calls.
-    if (MPI_SUBARRAYS_SUPPORTED) then
-      call sections_are_as_if_contiguous()
-      call sections_reach_windows_and_files()
-    end if
     call MPI_Finalize()
-    if (rank == 0) print "(a, l2)", "passed", MPI_SUBARRAYS_SUPPORTED
+    if (rank == 0) print "(a)", "passed"
   end subroutine run_all
 
 end module cases

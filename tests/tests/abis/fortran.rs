@@ -20,10 +20,9 @@ fn wrappers() -> [[PathBuf; 2]; 3] {
     ]
 }
 
-/// The output of the program as each wrapper builds it.
-fn outputs(source: &str, flags: &[&str]) -> [String; 3] {
+fn passes(wrappers: impl IntoIterator<Item = [PathBuf; 2]>, source: &str, flags: &[&str]) {
     let sources = xtask::root().join("tests/fortran");
-    wrappers().map(|[fortran, c]| {
+    for [fortran, c] in wrappers {
         let folder = tempfile::tempdir().unwrap();
         let compiler = |name| {
             let mut command = Command::new(name);
@@ -34,28 +33,41 @@ fn outputs(source: &str, flags: &[&str]) -> [String; 3] {
         let inputs = [sources.join("checks.f90"), sources.join(source), "from_c.o".into()];
         capture(compiler(fortran).args(flags).args(inputs)).unwrap();
         let job = Job::new("env").arg("-C").arg(folder.path()).arg(folder.path().join("a.out"));
-        let [sm, tcp] = Transport::ALL.map(|each| job.clone().ranks(3).transport(each).run());
-        assert_eq!(sm.stdout, tcp.success().stdout);
-        sm.success().stdout
-    })
+        for transport in Transport::ALL {
+            let outcome = job.clone().ranks(3).transport(transport).run().success();
+            assert!(
+                outcome.stdout
+                    == "passed
+",
+                "{outcome}"
+            );
+        }
+    }
 }
 
 #[test]
 fn mpif_h_works() {
     let flags = ["-DHEADER", "-fallow-argument-mismatch"];
-    assert_eq!(outputs("classic.F90", &flags), ["passed\n"; 3]);
+    passes(wrappers(), "classic.F90", &flags);
 }
 
 #[test]
 fn use_mpi_works_also_at_a_fixed_address() {
     // The vendors' modules leave some procedures that take a buffer undeclared.
     let flags = ["-fno-pie", "-no-pie", "-fallow-argument-mismatch"];
-    assert_eq!(outputs("classic.F90", &flags), ["passed\n"; 3]);
+    passes(wrappers(), "classic.F90", &flags);
 }
 
 #[test]
-fn mpi_f08_works_with_sections_where_the_module_has_them() {
-    assert_eq!(outputs("modern.f90", &[]), ["passed T\n", "passed F\n", "passed T\n"]);
+fn mpi_f08_works() {
+    passes(wrappers(), "modern.f90", &["-Wall", "-Werror"]);
+}
+
+/// Open MPI's module does not offer them.
+#[test]
+fn array_sections_are_as_if_contiguous() {
+    let [mpich, _, keel] = wrappers();
+    passes([mpich, keel], "sections.f90", &[]);
 }
 
 #[track_caller]
@@ -68,9 +80,10 @@ fn check_exported(mut wanted: BTreeMap<String, Option<u64>>, abi: Abi, least: us
 
 #[test]
 fn all_that_programs_import_from_the_vendors_libraries_is_exported_at_its_size() {
-    // Their own glue, and extensions that Keel lacks in C too.
-    const PRIVATE: [&str; 9] =
-        ["c_interface", "_assign_", "_c2f", "_f2c", "mpix_", "_x_", "mpir_", "_ptr", "mpiattr"];
+    const GLUE: [&str; 6] = ["c_interface", "_dummy", "_assign_", "_c2f", "_f2c", "mpirinit"];
+    // Keel lacks these in C too.
+    let is_lacking =
+        |name: &str| name.contains("mpix") && (name.contains("_comm_") || name.contains("_query_"));
     xtask::provision::debian_packages().unwrap();
     for (library, abi) in [
         ("libmpichfort.so.12", Abi::Mpich),
@@ -81,7 +94,8 @@ fn all_that_programs_import_from_the_vendors_libraries_is_exported_at_its_size()
         theirs.retain(|name, _| {
             let starts = ["mpi", "pmpi", "__mpi_", "ompi_f08_", "MPIR_F08_"];
             starts.iter().any(|start| name.starts_with(start))
-                && !PRIVATE[..4].iter().any(|part| name.contains(part))
+                && !GLUE.iter().any(|part| name.contains(part))
+                && !is_lacking(name)
         });
         check_exported(theirs, abi, 900);
     }

@@ -67,10 +67,18 @@ fn the_library_exports_only_mpi_names_and_each_function_twice() {
         })
         .collect();
     assert!(defined.contains(&("FUNC", "WEAK", "MPI_Init")), "{table}");
+    assert!(defined.contains(&("FUNC", "GLOBAL", "PMPI_Init")), "{table}");
+    let functions = defined.iter().filter(|each| each.0 == "FUNC").map(|each| each.2);
+    let functions = std::collections::HashSet::<_>::from_iter(functions);
     for &(kind, _, name) in &defined {
-        assert!(name.starts_with("MPI") || name.starts_with("PMPI"), "{name} is exported");
+        let starts = ["MPI", "PMPI", "mpi", "pmpi", "__mpi_"];
+        let is_for_modules = name.starts_with("keel_") && name.ends_with('_');
+        assert!(
+            starts.iter().any(|start| name.starts_with(start)) || is_for_modules,
+            "{name} is exported"
+        );
         if kind == "FUNC" && name.starts_with("MPI_") {
-            assert!(defined.contains(&("FUNC", "GLOBAL", &format!("P{name}"))), "no P{name}");
+            assert!(functions.contains(&*format!("P{name}")), "no P{name}");
         }
     }
 }

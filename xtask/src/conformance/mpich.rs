@@ -27,8 +27,6 @@ struct Part {
     copy: &'static str,
     /// Where its lists start.
     folders: &'static [&'static str],
-    /// The soname that its programs ask for.
-    library: &'static str,
     /// It ends by making `util/libmtest_single.la`.
     script: &'static str,
     title: &'static str,
@@ -38,7 +36,6 @@ const PARTS: [Part; 2] = [
     Part {
         copy: "mpich-tests",
         folders: &[""],
-        library: "libmpich.so.12",
         script: "./configure CC=mpicc.mpich MPICC=mpicc.mpich CFLAGS=-O1 --disable-dependency-tracking \
             --disable-shared --disable-cxx --disable-fortran --enable-strictmpi --enable-threads=multiple
             make -j2 -C dtpools
@@ -48,7 +45,6 @@ const PARTS: [Part; 2] = [
     Part {
         copy: "mpich-fortran-tests",
         folders: &["f77", "f90", "f08", "errors/f77", "errors/f90"],
-        library: "libmpichfort.so.12",
         // As it comes, it has the tests of `mpi_f08` only within a build of MPICH.
         script: r#"sed -i 's/"$enable_f08" = "yes" -a "$FROM_MPICH" = "yes"/"$enable_f08" = yes/' configure
             ./configure CC=mpicc.mpich MPICC=mpicc.mpich F77=mpif77.mpich MPIF77=mpif77.mpich \
@@ -99,7 +95,7 @@ fn run_part(part: &Part, options: &Options, dist: &Dist, report: &mut Report) ->
     if !prefixes().any(|prefix| options.may_want(&prefix)) {
         return Ok(());
     }
-    let suite = Suite { top: install(part)?, library: part.library, dist, options };
+    let suite = Suite { top: install(part)?, dist, options };
     let mut lines = Vec::new();
     for folder in part.folders {
         lines.extend(testlist::read(&suite.top, folder)?);
@@ -120,7 +116,6 @@ fn run_part(part: &Part, options: &Options, dist: &Dist, report: &mut Report) ->
 
 struct Suite<'a> {
     top: PathBuf,
-    library: &'a str,
     dist: &'a Dist,
     options: &'a Options,
 }
@@ -162,8 +157,10 @@ impl Suite<'_> {
     /// MPICH's own library would run under Keel's `mpiexec` too, and pass.
     fn check_library(&self, line: &Line) -> Result<()> {
         let found = capture(self.mpiexec(line).args(["ldd", &format!("./{}", line.program)]))?;
-        let keel = format!("{} => {}/", self.library, self.dist.lib().canonicalize()?.display());
-        ensure!(found.contains(&keel), "{} would not run on Keel:\n{found}", line.program);
+        let keel = format!("{}/", self.dist.lib().canonicalize()?.display());
+        let mpis = Vec::from_iter(found.lines().filter(|line| line.contains("libmpi")));
+        let is_keel = !mpis.is_empty() && mpis.iter().all(|line| line.contains(&keel));
+        ensure!(is_keel, "{} would not run on Keel:\n{found}", line.program);
         Ok(())
     }
 

@@ -56,8 +56,12 @@ fn entries(function: &Function, abi: Abi) -> String {
     }
     let mut stems: Vec<_> = with_profiling(&names).iter().map(|it| it.to_lowercase()).collect();
     if abi == Abi::Mpich {
-        // MPICH 4.0's names for profiling and for large counts.
-        stems.push(lower.replace("mpi_", "pmpir_"));
+        // MPICH 4.0's names for profiling, for some extensions and for large counts.
+        let (start, rest) = lower.split_once('_').expect("a name has a prefix");
+        stems.push(format!("p{start}r_{rest}"));
+        if start == "mpix" {
+            stems.extend([format!("mpi_{rest}"), format!("pmpir_{rest}")]);
+        }
         let small = stems.iter().filter_map(|stem| stem.strip_suffix("_c"));
         source += &aliases(small.map(|stem| format!("{stem}_{suffix}_large_")), &modern);
     }
