@@ -59,6 +59,11 @@ impl Hints {
         hints
     }
 
+    /// The same, for this process's own command line.
+    pub fn of_process() -> Self {
+        Self::of_environment(std::env::args_os().map(|each| each.to_string_lossy().into_owned()))
+    }
+
     /// Adds what is known only once MPI is initialized, if it is.
     pub(crate) fn add_job(&mut self) {
         if lifecycle::is_initialized() {
@@ -95,8 +100,7 @@ impl Kind for Info {
     own_table!(Info);
 
     fn predefine(_: usize) -> Option<Self> {
-        let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
-        Some(Self::new(Hints::of_environment(arguments)))
+        Some(Self::new(Hints::of_process()))
     }
 }
 

@@ -29,7 +29,7 @@ pub fn info_create(new: New) -> Result<()> {
 
 pub fn info_create_env(argc: c_int, argv: Array<Text>, new: New) -> Result<()> {
     if argc <= 0 || argv.pointer().is_null() {
-        return info_dup(Object::predefined(0), new);
+        return new.create(Info::new(Hints::of_process()));
     }
     let argument = |text: &Text| Ok(text.read("an argument")?.to_string_lossy().into_owned());
     let arguments = argv.first(argc as usize)?.iter().map(argument).collect::<Result<Vec<_>>>()?;

@@ -117,20 +117,22 @@ impl Reference {
         List::new((0..count).map(|at| stripped(self.element(at, len))))
     }
 
-    /// Every `step`th string from the `first`, up to a blank one.
-    fn arguments(self, len: usize, first: usize, step: usize, matters: bool) -> List {
-        let matters = matters && !self.is(Mark::Argv) && !self.is(Mark::Argvs);
-        let places = (first..).step_by(step).take_while(|_| matters);
-        List::new(places.map(|at| stripped(self.element(at, len))).take_while(|it| !it.is_empty()))
+    /// Those at `places`, up to a blank one. The standard strips them at both ends, but programs
+    /// built for MPICH's `mpi_f08` have always kept the leading blanks.
+    fn arguments(self, len: usize, is_f08: bool, places: impl Iterator<Item = usize>) -> List {
+        let trim = if is_f08 && cfg!(abi = "mpich") { without_padding } else { stripped };
+        let places = places.take_while(|_| !self.is(Mark::Argv) && !self.is(Mark::Argvs));
+        List::new(places.map(|at| trim(self.element(at, len))).take_while(|it| !it.is_empty()))
     }
 
-    pub fn argv(self, len: usize, matters: bool) -> List {
-        self.arguments(len, 0, 1, matters)
+    pub fn argv(self, len: usize, is_f08: bool, matters: bool) -> List {
+        self.arguments(len, is_f08, (0..).take_while(|_| matters))
     }
 
     /// It has a row for each command.
-    pub fn argvs(self, len: usize, count: usize) -> Lists {
-        let lists: Vec<_> = (0..count).map(|row| self.arguments(len, row, count, true)).collect();
+    pub fn argvs(self, len: usize, is_f08: bool, count: usize) -> Lists {
+        let list = |row| self.arguments(len, is_f08, (row..).step_by(count));
+        let lists: Vec<_> = (0..count).map(list).collect();
         Lists { pointers: lists.iter().map(List::pointer).collect(), _lists: lists }
     }
 }

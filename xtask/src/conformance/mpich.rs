@@ -45,8 +45,10 @@ const PARTS: [Part; 2] = [
     Part {
         copy: "mpich-fortran-tests",
         folders: &["f77", "f90", "f08", "errors/f77", "errors/f90"],
-        // As it comes, it has the tests of `mpi_f08` only within a build of MPICH.
+        // As it comes, it has the tests of `mpi_f08` only within a build of MPICH, and one of them
+        // names a variable that does not exist.
         script: r#"sed -i 's/"$enable_f08" = "yes" -a "$FROM_MPICH" = "yes"/"$enable_f08" = yes/' configure
+            sed -i 's/return MTestReturnValue(errs)/return 0/' f08/io/c2f902cio.c
             ./configure CC=mpicc.mpich MPICC=mpicc.mpich F77=mpif77.mpich MPIF77=mpif77.mpich \
             FC=mpif90.mpich MPIFC=mpif90.mpich CFLAGS=-O1 FFLAGS=-O1 FCFLAGS=-O1 \
             --disable-dependency-tracking --disable-shared --disable-cxx --enable-fortran=all --enable-strictmpi

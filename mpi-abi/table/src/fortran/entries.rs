@@ -145,19 +145,20 @@ fn argument(function: &Function, binding: Binding, parameter: &Parameter) -> Str
         _ => "1".to_owned(),
     };
     let at_root = "lengths::at_root(r#count, r#root, r#comm)";
+    let is_f08 = binding == Binding::F08;
     let conversion = match meaning.name {
         _ if twin_type(function, parameter).is_some() && parameter.is_callback() => "procedure()",
         _ if twin_type(function, parameter).is_some() => "pointer()",
         "argc" | "argv" => return "std::mem::zeroed()".to_owned(),
-        "detached" if binding == Binding::Classic => return "&mut 0".to_owned(),
+        "detached" if !is_f08 => return "&mut 0".to_owned(),
         _ if parameter.is_choice() || meaning.name == "logical" => "buffer()",
         "string" if direction == Direction::Out => &format!("text_out({name}_len_).text()"),
         "string" | "label" => &format!("{}({name}_len_).text()", meaning.name),
         "commands" => &format!("commands({name}_len_, {at_root}).pointer()"),
         "arguments" if extent == Extent::One => {
-            &format!("argv({name}_len_, lengths::is_root(r#root, r#comm)).pointer()")
+            &format!("argv({name}_len_, {is_f08}, lengths::is_root(r#root, r#comm)).pointer()")
         }
-        "arguments" => &format!("argvs({name}_len_, {at_root}).pointer()"),
+        "arguments" => &format!("argvs({name}_len_, {is_f08}, {at_root}).pointer()"),
         "status" | "f08_status" => "status()",
         "weight" => "weights()",
         "errcode" => "errcodes()",
