@@ -16,6 +16,8 @@ pub(crate) enum Scalar {
     U32,
     U64,
     F16,
+    /// The upper half of an `F32`.
+    Bf16,
     F32,
     F64,
     F128,
@@ -31,7 +33,7 @@ impl Scalar {
     pub(crate) const fn size(self) -> usize {
         match self {
             I8 | U8 => 1,
-            I16 | U16 | F16 => 2,
+            I16 | U16 | F16 | Bf16 => 2,
             I32 | U32 | F32 => 4,
             I64 | U64 | F64 => 8,
             I128 | F128 | X87 => 16,
@@ -154,6 +156,8 @@ basics! {
     TwoInteger "MPI_2INTEGER" Pair(Basic::Integer, Basic::Integer),
     Lb "MPI_LB" Marker,
     Ub "MPI_UB" Marker,
+    Float16 "MPIX_C_FLOAT16" Floating(F16),
+    Bfloat16 "MPIX_BFLOAT16" Floating(Bf16),
 }
 
 impl Basic {

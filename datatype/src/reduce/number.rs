@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::{BitAnd, BitOr, BitXor};
 
-use half::f16;
+use half::{bf16, f16};
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Quad;
 
@@ -30,7 +30,7 @@ macro_rules! numbers {
 
 numbers!(i8, i16, i32, i64, i128, u8, u16, u32, u64:
     |a, b| a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b));
-numbers!(f16, f32, f64: |a, b| a + b, a - b, a * b);
+numbers!(bf16, f16, f32, f64: |a, b| a + b, a - b, a * b);
 numbers!(Binary128: |a, b|
     Binary128((a.soft() + b.soft()).value.to_bits()),
     Binary128((a.soft() - b.soft()).value.to_bits()),

@@ -1,6 +1,6 @@
 //! Which operation is defined on which type, evaluated at compile time.
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::loops::{Isa, Loop, plain};
 use super::number::*;
@@ -101,6 +101,7 @@ const fn find(isa: Isa, op: Op, basic: Basic) -> Option<Loop> {
             Scalar::U64 => integer!(vector u64, i64),
             Scalar::I128 => integer!(plain i128, i128),
             Scalar::F16 => floating!(plain f16),
+            Scalar::Bf16 => floating!(plain bf16),
             Scalar::F32 => floating!(vector f32),
             Scalar::F64 => floating!(vector f64),
             Scalar::F128 => floating!(plain Binary128),

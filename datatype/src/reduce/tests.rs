@@ -20,6 +20,10 @@ macro_rules! by_scalar {
                 type $F = Half;
                 $floating
             }
+            Scalar::Bf16 => {
+                type $F = Half;
+                $floating
+            }
             Scalar::F32 => {
                 type $F = Single;
                 $floating

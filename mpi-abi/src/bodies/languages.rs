@@ -65,7 +65,10 @@ pub fn abi_get_fortran_info(info: Out<Handle<Info>>) -> Result<()> {
     let sized = [Basic::Logical, Basic::Integer, Basic::Real, Basic::DoublePrecision];
     let mut hints: Hints =
         sized.into_iter().map(|basic| (key(basic, "size"), basic.size())).collect();
-    let is_optional = |basic: &&Basic| basic.name().ends_with(|last: char| last.is_ascii_digit());
+    let is_optional = |basic: &&Basic| {
+        basic.name().starts_with("MPI_")
+            && basic.name().ends_with(|last: char| last.is_ascii_digit())
+    };
     for &basic in Basic::ALL.iter().filter(is_optional).chain(&[Basic::DoubleComplex]) {
         hints.set(&key(basic, "supported"), true);
     }
