@@ -21,7 +21,7 @@ macro_rules! by_scalar {
                 $floating
             }
             Scalar::Bf16 => {
-                type $F = Half;
+                type $F = rustc_apfloat::ieee::BFloat;
                 $floating
             }
             Scalar::F32 => {
