@@ -57,14 +57,21 @@ contains
     integer, asynchronous :: own(3), rows(2, 3)
     type(MPI_Win) :: window
     type(MPI_File) :: file
+    type(MPI_Request) :: request
     own = [1, 2, 3] + 10 * rank
     rows = 0
     call MPI_Win_create(own, 12_aint, 4, MPI_INFO_NULL, world, window)
     call MPI_Win_fence(0, window)
     call MPI_Get(rows(1, :), 3, MPI_INTEGER, right, 0_aint, 3, MPI_INTEGER, window)
     call MPI_Win_fence(0, window)
-    call MPI_Win_free(window)
     call check(all(rows(1, :) == [1, 2, 3] + 10 * right) .and. all(rows(2, :) == 0), "a window")
+    call MPI_Win_lock_all(0, window)
+    call MPI_Rget(rows(2, :), 3, MPI_INTEGER, rank, 0_aint, 3, MPI_INTEGER, window, request)
+    call MPI_Win_unlock_all(window)
+    call check(all(rows(2, :) == own), "unlocking completes a request's operation")
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call MPI_Win_free(window)
+    rows(2, :) = 0
 
     call MPI_File_open(world, "rows", MPI_MODE_CREATE + MPI_MODE_RDWR, MPI_INFO_NULL, file)
     call MPI_File_write_ordered(file, rows(1, :), 3, MPI_INTEGER, MPI_STATUS_IGNORE)

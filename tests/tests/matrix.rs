@@ -2,6 +2,9 @@
 //! NetPIPE's `-z` is left out: it takes -1 for `MPI_ANY_SOURCE`, and hangs on MPICH itself, where
 //! that is `MPI_PROC_NULL`.
 
+use std::process::Command;
+
+use tests::Job;
 use tests::suites::Setup;
 
 const LARGEST: usize = 8 << 20;
@@ -65,4 +68,19 @@ tests::on_each_launcher_and_transport! {
     netpipe_passes: 2 ranks, netpipe;
     netpipe_passes_with_preposted_receives: 2 ranks, netpipe_preposted;
     netpipe_passes_with_synchronous_sends: 2 ranks, netpipe_synchronous;
+}
+
+/// Their C++ libraries ask other things of the C library than that of Debian's older MPICH.
+#[test]
+fn the_old_cxx_api_runs_through_the_libraries_of_mpich_5_and_mvapich() {
+    for (name, version) in [("mpich", "5.0.2"), ("mvapich", "4.1")] {
+        let prefix = xtask::provision::conda_package(name, version).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let (mut cxx, program) = (Command::new("c++"), folder.path().join("old_api"));
+        cxx.arg(xtask::root().join("tests/cxx/old_api.cc")).arg("-o").arg(&program);
+        cxx.arg("-I").arg(prefix.join("include")).arg("-L").arg(prefix.join("lib"));
+        cxx.args(["-lmpicxx", "-lmpi", "-Xlinker", "-rpath", "-Xlinker"]).arg(prefix.join("lib"));
+        xtask::capture(&mut cxx).unwrap();
+        assert_eq!(Job::new(program).ranks(3).run().success().stdout, "passed\n", "{name}");
+    }
 }

@@ -195,7 +195,7 @@ impl Copies {
                 let request = handle.handle::<Request>().live()?.escorted(Box::new(self))?;
                 handle.set(Handle::from(request).to_int());
             }
-            // Such an operation has no request to wait with, and the standard lets it block.
+            // Many calls may complete such an operation, and the standard lets it block.
             Until::Win(window) => {
                 let settled =
                     window.handle::<osc::Window>().get()?.settle_all(osc::Completion::Local);

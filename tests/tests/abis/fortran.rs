@@ -70,6 +70,45 @@ fn array_sections_are_as_if_contiguous() {
     passes([mpich, keel], "sections.f90", &[]);
 }
 
+/// Open MPI's are in the table for its handles' numbers. Keel's own header is MPICH's.
+#[test]
+fn constants_have_the_values_of_the_vendors_headers() {
+    let [[mpich, _], [open_mpi, _], _] = wrappers();
+    let ours = mpi_table::fortran::header();
+    let parameters = ours
+        .lines()
+        .filter_map(|line| line.split_once("integer, parameter :: ")?.1.split_once(" = "));
+    let parameters = parameters
+        .filter(|(name, _)| !name.ends_with("VERSION"))
+        .map(|(name, value)| (name, value.to_owned()));
+    let handles =
+        mpi_table::constants(Abi::OpenMpi).into_iter().filter(|each| each.object.is_some());
+    let handles = handles.map(|each| (each.name, each.value.to_string()));
+    for (wrapper, constants, least) in
+        [(mpich, Vec::from_iter(parameters), 230), (open_mpi, Vec::from_iter(handles), 90)]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let compile = |text: String, flag| {
+            std::fs::write(folder.path().join("a.f90"), format!("include 'mpif.h'\n{text}end\n"))
+                .unwrap();
+            capture(Command::new(&wrapper).current_dir(&folder).args([flag, "a.f90"])).unwrap()
+        };
+        let declared = compile(String::new(), "-fdump-fortran-original").to_uppercase();
+        let shared =
+            constants.iter().filter(|(name, _)| declared.contains(&format!("SYMBOL: '{name}'")));
+        let check = |(name, value): &(&str, String)| {
+            // The vendor may have been built without an optional type.
+            let is_optional = name.ends_with(char::is_numeric);
+            let other = if is_optional { "MPI_DATATYPE_NULL" } else { value };
+            format!("if (all({name} /= [{value}, {other}])) &\nprint *, '{name}'\n")
+        };
+        let checks = Vec::from_iter(shared.map(check));
+        assert!(checks.len() > least, "only {} constants", checks.len());
+        compile(checks.concat(), "-O0");
+        assert_eq!(Job::new(folder.path().join("a.out")).run().success().stdout, "", "{wrapper:?}");
+    }
+}
+
 #[track_caller]
 fn check_exported(mut wanted: BTreeMap<String, Option<u64>>, abi: Abi, least: usize) {
     assert!(wanted.len() > least, "only {} names", wanted.len());

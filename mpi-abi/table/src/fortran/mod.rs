@@ -110,8 +110,9 @@ impl Function {
             parameters.iter().find(is_it).copied()
         };
         let is_split = self.name.trim_end_matches("_c").ends_with("_begin");
-        find("request", Direction::Out)
-            .or_else(|| find("win", Direction::In))
+        // A flush completes a one-sided operation too, whatever becomes of its request.
+        find("win", Direction::In)
+            .or_else(|| find("request", Direction::Out))
             .or_else(|| find("file", Direction::In).filter(|_| is_split))
     }
 }

@@ -82,8 +82,8 @@ fn interfaces(binding: Binding) -> String {
         let Some(generic) = generic_name(function) else { continue };
         let gives_memory = function.parameters.iter().any(|it| it.meaning.name == "opaque_place");
         let suffixes: &[&str] = match binding {
-            // `mpif.h` declares the functions.
-            Binding::Classic if function.returns.is_some() => continue,
+            // `mpif.h` declares the functions, and programs give `MPI_Pcontrol` what they like.
+            Binding::Classic if !function.has_ierror() => continue,
             Binding::Classic if gives_memory => &["", "_cptr"],
             Binding::Classic => &[""],
             Binding::F08 if function.takes_sections() => &["_f08ts"],
