@@ -107,6 +107,12 @@ impl Original {
         let text = self.header_text()?;
         let known: HashSet<_> = words(&text).collect();
         let mut supplement = String::from("#pragma GCC system_header\n#include_next <mpi.h>\n");
+        for name in mpi_table::function_names() {
+            let exported = mpi_table::exported_name(&name, self.abi);
+            if exported != name {
+                writeln!(supplement, "#define {name} {exported}")?;
+            }
+        }
         let ours = mpi_table::header(Abi::Standard).context("the standard ABI has a header")?;
         for line in ours.lines().filter(|line| !line.starts_with(['#', ' '])) {
             // What a line declares stands last before its parameters, or before its end.

@@ -8,7 +8,7 @@ use crate::row::{Direction, Extent, Form, Function, Parameter};
 pub fn rust_exports(abi: Abi) -> String {
     let functions = crate::functions();
     let extended = functions.iter().filter(|each| was_extension(each, abi));
-    functions.iter().map(export).chain(extended.map(extension)).collect()
+    functions.iter().map(|each| export(each, abi)).chain(extended.map(extension)).collect()
 }
 
 /// Open MPI 4.1 had the persistent collectives before the standard did, as extensions.
@@ -30,8 +30,17 @@ pub fn declaration(function: &Function, parameter: &Parameter) -> String {
     format!("r#{}: {pointer}{}", parameter.name, function.types(parameter).rust)
 }
 
-fn export(function: &Function) -> String {
-    let name = &function.name;
+/// The name that programs call a function by. Open MPI's ABI is of MPI 3.1, and a program that
+/// finds large counts there takes it to be of 4.0, so they are extensions.
+pub fn exported_name(name: &str, abi: Abi) -> String {
+    match name.strip_prefix("MPI_").filter(|rest| abi == Abi::OpenMpi && rest.ends_with("_c")) {
+        Some(rest) => format!("MPIX_{rest}"),
+        None => name.to_owned(),
+    }
+}
+
+fn export(function: &Function, abi: Abi) -> String {
+    let (name, alias) = (&function.name, exported_name(&function.name, abi));
     let declare = |parameter| declaration(function, parameter);
     let parameters = function.all_parameters().iter().map(declare).collect::<Vec<_>>().join(", ");
     let body = match function.body.contains("::") {
@@ -49,7 +58,7 @@ fn export(function: &Function) -> String {
     format!(
         "#[unsafe(no_mangle)]\n#[inline(never)]\n\
          pub unsafe extern \"C-unwind\" fn P{name}({parameters}) -> {returns} {{\n    {call}\n}}\n\
-         weak_alias!({name}, P{name});\n"
+         weak_alias!({alias}, P{name});\n"
     )
 }
 

@@ -44,7 +44,7 @@ mod row;
 pub use abi::Abi;
 pub use constants::{Constant, constants, rust_constants, rust_objects};
 pub use coverage::coverage_page;
-pub use exports::rust_exports;
+pub use exports::{exported_name, rust_exports};
 pub use header::header;
 use row::Function;
 
