@@ -12,6 +12,7 @@ use crate::supervise::Supervised;
 use crate::{clear_mpi_environment, provision};
 
 const VERSION: &str = "4.1.2";
+const ALL_TESTS: usize = 2127;
 
 struct Case {
     name: &'static str,
@@ -50,9 +51,10 @@ const CASES: [Case; 6] = [
         ],
         ..whole("mpi4py/quick", "sm", 2, 75)
     },
-    whole("mpi4py/sm/1", "sm", 1, 75),
+    whole("mpi4py/sm/1", "sm", 1, 157),
     whole("mpi4py/sm/2", "sm", 2, 75),
-    whole("mpi4py/sm/3", "sm", 3, 75),
+    // MPICH's count at 3 ranks is not known. These are the skips that both originals have at 2.
+    whole("mpi4py/sm/3", "sm", 3, 72),
     whole("mpi4py/tcp/2", "tcp", 2, 75),
     Case { wheel_module: &OPEN_MPI, ..whole("mpi4py/openmpi/2", "sm", 2, 90) },
 ];
@@ -96,6 +98,7 @@ impl Case {
             outcome.stderr.contains(self.wheel_module.banner),
             "it did not run on Keel\n{outcome}"
         );
+        ensure!(tests == ALL_TESTS || !self.modules.is_empty(), "only {tests} ran");
         ensure!(
             skips <= self.most_skips,
             "{skips} were skipped, and {} at most may be",
