@@ -2,52 +2,45 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use base::{OsContext, Result};
 use btl::CARD_BYTES;
-use nix::ifaddrs::{InterfaceAddress, getifaddrs};
-use nix::net::if_::InterfaceFlags;
 use sha2::{Digest, Sha256};
 
 /// Equal in exactly those processes that share a loopback interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Host([u8; 16]);
+struct Host([u8; 16]);
 
 impl Host {
     fn this() -> Self {
-        let boot = std::fs::read("/proc/sys/kernel/random/boot_id")
-            .unwrap_or_else(|_| base::hostname().into_bytes());
-        let namespace = std::fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
-        let digest =
-            Sha256::new_with_prefix(boot).chain_update(namespace.as_os_str().as_encoded_bytes());
-        Self(*digest.finalize().first_chunk().expect("a digest has 32 bytes"))
+        let digest = Sha256::digest(base::host_identity());
+        Self(*digest.first_chunk().expect("a digest has 32 bytes"))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
-    pub host: Host,
+    host: Host,
     pub port: u16,
     /// For other hosts, best first.
     addresses: Vec<IpAddr>,
 }
 
 impl Card {
-    pub fn of_listener(bound: SocketAddr) -> Result<Self> {
-        let mut addresses = Vec::new();
-        if bound.ip().is_unspecified() {
-            let interfaces = getifaddrs().cannot("list the network interfaces")?;
-            addresses.extend(interfaces.filter_map(outward_address));
-            addresses.retain(|address| address.is_ipv4() || bound.is_ipv6());
-            addresses.sort_by_key(IpAddr::is_ipv6);
-        }
-        Ok(Self { host: Host::this(), port: bound.port(), addresses })
+    /// `addresses` are those of the host that may be used.
+    pub fn new(bound: SocketAddr, mut addresses: Vec<IpAddr>) -> Self {
+        addresses.retain(|address| address.is_ipv4() || bound.is_ipv6());
+        Self { host: Host::this(), port: bound.port(), addresses }
     }
 
-    /// What a process on `dialer` should try, in order.
-    pub fn routes_from(&self, dialer: Host) -> Vec<SocketAddr> {
-        let loopback = [Ipv4Addr::LOCALHOST.into()];
-        let addresses = if dialer == self.host { &loopback[..] } else { &self.addresses };
-        addresses.iter().map(|&address| SocketAddr::new(address, self.port)).collect()
+    /// What the owner of `dialer` should try, likeliest first.
+    pub fn routes_from(&self, dialer: &Card) -> Vec<SocketAddr> {
+        let mut addresses = self.addresses.clone();
+        if dialer.host == self.host {
+            addresses = vec![Ipv4Addr::LOCALHOST.into()];
+        } else if addresses.iter().any(|address| !dialer.addresses.contains(address)) {
+            // An address that both hosts own, such as Docker's, leads back to the dialer's.
+            addresses.retain(|address| !dialer.addresses.contains(address));
+        }
+        addresses.into_iter().map(|address| SocketAddr::new(address, self.port)).collect()
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -84,18 +77,6 @@ impl Card {
     }
 }
 
-fn outward_address(interface: InterfaceAddress) -> Option<IpAddr> {
-    let address = interface.address?;
-    let address = match address.as_sockaddr_in() {
-        Some(v4) => IpAddr::V4(v4.ip()),
-        // A link-local address needs the dialer's own interface number.
-        None => IpAddr::V6(
-            Some(address.as_sockaddr_in6()?.ip()).filter(|v6| !v6.is_unicast_link_local())?,
-        ),
-    };
-    (interface.flags.contains(InterfaceFlags::IFF_UP) && !address.is_loopback()).then_some(address)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,8 +88,12 @@ mod tests {
 
     #[test]
     fn a_neighbour_dials_loopback_and_a_stranger_the_other_addresses() {
-        let card = Card::decode(&card(&["10.0.0.1", "fd00::1"]).encode()).unwrap();
-        let routes = |host| format!("{:?}", card.routes_from(Host([host; 16])));
+        let theirs = card(&["172.17.0.1", "10.0.0.1", "fd00::1"]);
+        let theirs = Card::decode(&theirs.encode()).unwrap();
+        let routes = |host| {
+            let dialer = Card { host: Host([host; 16]), ..card(&["172.17.0.1", "10.0.0.2"]) };
+            format!("{:?}", theirs.routes_from(&dialer))
+        };
         assert_eq!(routes(1), "[127.0.0.1:4000]");
         assert_eq!(routes(2), "[10.0.0.1:4000, [fd00::1]:4000]");
     }

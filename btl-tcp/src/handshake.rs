@@ -198,6 +198,12 @@ impl Handshake {
         matches!(self.awaited, Message::Proof | Message::Verdict)
     }
 
+    /// A key that only the two ends of this connection have, once the dialer has proved itself.
+    pub fn session_key(&self) -> Secret {
+        let mac = keyed(self.key.as_ref().expect("the hello has come")).chain_update(b"session");
+        Secret(mac.chain_update(&self.transcript[..PROOF.end]).finalize().into_bytes().into())
+    }
+
     /// Where the next bytes go. It ends with the awaited message, so no frame is read by mistake.
     pub fn space(&mut self) -> &mut [u8] {
         &mut self.transcript[self.awaited.place()][self.filled..]

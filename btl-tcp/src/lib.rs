@@ -6,6 +6,7 @@
 //! connection in their lives, made when the first of them posts to the other.
 //!
 //! Processes of other jobs come in by the `doors`: once they are introduced, or to call a `port`.
+//! The launcher's own links come in the same way, at a `reception`.
 
 mod card;
 mod connector;
@@ -13,10 +14,14 @@ mod doors;
 mod endpoint;
 mod handshake;
 mod mailbox;
+mod networks;
 mod poller;
 mod port;
+mod race;
+mod reception;
 mod socket;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use base::{OsContext, Result, Settings};
@@ -28,20 +33,36 @@ pub use crate::doors::{CONTACT_BYTES, Doors};
 pub use crate::endpoint::TcpEndpoint;
 use crate::handshake::Identity;
 use crate::mailbox::Exchange;
-pub use crate::port::Port;
-use crate::socket::Socket;
+pub use crate::networks::is_own_address;
+pub use crate::port::{Port, Session};
+pub use crate::reception::Reception;
+pub use crate::socket::Socket;
 
 pub struct Tcp {
     listener: Socket,
     card: Card,
 }
 
+impl Tcp {
+    /// With no addresses to publish, it listens only on loopback.
+    fn listen(addresses: Vec<IpAddr>) -> Result<Self> {
+        let (listener, bound) =
+            Socket::listen(addresses.is_empty()).cannot("listen on a TCP port")?;
+        Ok(Self { listener, card: Card::new(bound, addresses) })
+    }
+}
+
 impl Component for Tcp {
     type Endpoint = TcpEndpoint;
 
-    fn probe(_: &Settings, one_host: bool) -> Result<Self> {
-        let (listener, address) = Socket::listen(one_host).cannot("listen on a TCP port")?;
-        Ok(Self { listener, card: Card::of_listener(address)? })
+    fn probe(settings: &Settings, one_host: bool) -> Result<Self> {
+        // Open MPI's variables are often set for a whole site, and so ask for nothing.
+        let source = settings.source("KEEL_TCP_IF");
+        let is_invited = source.variable == Some("KEEL_TCP_IF") && !settings.tcp_if.exclude;
+        if one_host && !is_invited {
+            return Self::listen(Vec::new());
+        }
+        Self::listen(networks::chosen(&settings.tcp_if).map_err(|why| why.context(source))?)
     }
 
     fn card(&self) -> Vec<u8> {

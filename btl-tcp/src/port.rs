@@ -6,20 +6,18 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
-use std::os::fd::AsFd;
 use std::time::Duration;
 
-use base::{Deadline, Result, Secret, error, fail, random_bytes};
+use base::{Deadline, Name, OsContext, Process, Result, Secret, error, fail, random_bytes};
 use hashbrown::HashMap;
-use nix::poll::{PollFd, PollFlags};
 use parking_lot::{Condvar, Mutex};
 
 use crate::card::Card;
 use crate::connector::greeting;
 use crate::doors::Doors;
-use crate::handshake::{Door, Handshake, Step, Verdict};
+use crate::handshake::{Door, Handshake, Identity, Knock, Verdict};
+use crate::poller::Poller;
+use crate::race::{Course, Race, Standing};
 use crate::socket::Socket;
 
 /// The least `MPI_MAX_PORT_NAME` of any ABI, less the terminator.
@@ -31,6 +29,14 @@ const CARD_MAX_BYTES: usize =
 /// A crowded lobby hangs up on real callers too, so they try again, after pauses that double from
 /// a millisecond. A wrong key looks the same, and must not take long to report.
 const CALLS: u32 = 10;
+
+/// A connection whose other end has proved itself.
+#[derive(Debug)]
+pub struct Session {
+    pub socket: Socket,
+    /// Both ends have it, and no other connection does.
+    pub key: Secret,
+}
 
 #[derive(Clone, Debug)]
 pub struct Port {
@@ -58,7 +64,11 @@ impl Port {
 
     /// Whoever has it may call.
     pub fn name(&self) -> String {
-        let card = hex::encode(self.card.encode_in(CARD_MAX_BYTES));
+        self.name_within(CARD_MAX_BYTES)
+    }
+
+    pub(crate) fn name_within(&self, card_bytes: usize) -> String {
+        let card = hex::encode(self.card.encode_in(card_bytes));
         format!("{PREFIX}{card}-{:x}-{}", self.number, hex::encode(self.key.0))
     }
 }
@@ -78,18 +88,18 @@ pub struct Ports {
 
 #[derive(Default)]
 struct Queues {
-    open: HashMap<u32, VecDeque<Socket>>,
+    open: HashMap<u32, VecDeque<Session>>,
     last_number: u32,
 }
 
 impl Ports {
     /// Gives a caller that has proved itself its verdict.
-    pub fn admit(&self, number: u32, socket: Socket) {
+    pub fn admit(&self, number: u32, session: Session) {
         let mut queues = self.queues.lock();
         let queue = queues.open.get_mut(&number);
         let verdict = if queue.is_some() { Verdict::Welcome } else { Verdict::Settled };
-        if let (Ok(()), Some(queue)) = (greeting::say(&socket, &[verdict as u8]), queue) {
-            queue.push_back(socket);
+        if let (Ok(()), Some(queue)) = (greeting::say(&session.socket, &[verdict as u8]), queue) {
+            queue.push_back(session);
             self.changed.notify_all();
         }
     }
@@ -120,6 +130,10 @@ impl Doors {
 
     /// The caller that has waited longest. `None` once the deadline has passed.
     pub fn next_caller(&self, port: &Port, deadline: Deadline) -> Result<Option<Socket>> {
+        Ok(self.next_session(port, deadline)?.map(|session| session.socket))
+    }
+
+    pub(crate) fn next_session(&self, port: &Port, deadline: Deadline) -> Result<Option<Session>> {
         let number = self.number_of(port)?;
         let mut queues = self.ports.queues.lock();
         loop {
@@ -133,73 +147,50 @@ impl Doors {
 
     /// Returns once this process is in the port's queue.
     pub fn call(&self, port: &Port, deadline: Deadline) -> Result<Socket> {
-        let mut causes = Vec::new();
-        let routes = port.card.routes_from(self.card.host);
-        for (&address, left) in routes.iter().zip((1..=routes.len() as u32).rev()) {
-            let share = Deadline::after(deadline.remaining() / left);
-            match self.call_patiently(port, address, share) {
-                Ok((socket, Verdict::Welcome)) => return Ok(socket),
-                Ok(_) => fail!(Port, "{port} is closed"),
-                Err(cause) if is_hangup(&cause) => {
-                    causes.push(format!("{address}: what listens there does not know this name"));
-                }
-                Err(cause) => causes.push(format!("{address}: {cause}")),
-            }
-        }
-        if causes.is_empty() {
-            fail!(Port, "{port} is on another host, and listens only on its loopback interface");
-        }
-        fail!(Port, "cannot reach {port} at {}", causes.join("; "))
-    }
-
-    fn call_patiently(
-        &self,
-        port: &Port,
-        address: SocketAddr,
-        deadline: Deadline,
-    ) -> io::Result<(Socket, Verdict)> {
-        for calls in 1..CALLS {
-            match self.call_once(port, address, deadline) {
-                Err(cause) if is_hangup(&cause) && !deadline.has_passed() => {
-                    std::thread::sleep(Duration::from_millis(1 << (calls - 1)));
-                }
-                outcome => return outcome,
-            }
-        }
-        self.call_once(port, address, deadline)
-    }
-
-    fn call_once(
-        &self,
-        port: &Port,
-        address: SocketAddr,
-        deadline: Deadline,
-    ) -> io::Result<(Socket, Verdict)> {
-        let socket = Socket::connect(address)?;
-        let wait = |events| {
-            let ready = base::fd::wait(&mut [PollFd::new(socket.as_fd(), events)], Some(deadline))?;
-            ready.then_some(()).ok_or(io::Error::from(ErrorKind::TimedOut))
-        };
-        wait(PollFlags::POLLOUT)?;
-        socket.is_connected()?;
-        let (knock, nonce) = (self.knock(Door::Port(port.number)), random_bytes());
-        let mut handshake =
-            Handshake::knock(knock, port.key.clone(), nonce.map_err(io::Error::other)?);
-        greeting::say(&socket, handshake.hello())?;
-        loop {
-            wait(PollFlags::POLLIN)?;
-            match greeting::advance(&socket, &mut handshake, &self.identity)? {
-                Step::Continue(_) => {}
-                Step::Answered(verdict) => return Ok((socket, verdict)),
-                _ => return Err(io::Error::other("something else listens there")),
-            }
-        }
+        Ok(port.call(self.own_name(), &self.card, deadline)?.socket)
     }
 }
 
-fn is_hangup(error: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe)
+impl Port {
+    /// `card` tells which host the caller is on.
+    pub(crate) fn call(&self, caller: Name, card: &Card, deadline: Deadline) -> Result<Session> {
+        let routes = self.card.routes_from(card);
+        if routes.is_empty() {
+            fail!(
+                Port,
+                "{self} is on another host, and listens only on loopback; set KEEL_TCP_IF for its job"
+            );
+        }
+        let knock = Knock { caller, door: Door::Port(self.number) };
+        let begin = || Ok(Handshake::knock(knock, self.key.clone(), random_bytes()?));
+        let course = Course {
+            // A dialer that brings its own key never consults this.
+            identity: &Identity { me: Process(caller.rank), size: 0, secret: self.key.clone() },
+            poller: &Poller::new()?,
+            token: 0,
+            timeout: deadline.remaining(),
+            hangup: "what listens there does not know this name",
+            begin: &begin,
+        };
+        let (mut race, mut calls) = (Race::new(&routes), 1);
+        loop {
+            match race.advance(&course, &mut || false)? {
+                Standing::Won { verdict: Verdict::Welcome, session, .. } => return Ok(session),
+                Standing::Won { .. } => fail!(Port, "{self} is closed"),
+                Standing::Lost { hopeful: true } if calls < CALLS && !deadline.has_passed() => {
+                    std::thread::sleep(Duration::from_millis(1 << (calls - 1)));
+                    (race, calls) = (Race::new(&routes), calls + 1);
+                }
+                Standing::Running if !deadline.has_passed() => {
+                    let due = race.due_in().unwrap_or(Duration::MAX).min(deadline.remaining());
+                    base::fd::wait_readable(course.poller, Deadline::after(due))
+                        .cannot(format_args!("wait for {self}"))?;
+                    course.poller.ready().for_each(drop);
+                }
+                _ => fail!(Port, "cannot reach {self} at {}", race.causes()),
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -4,10 +4,11 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr::null;
+use std::time::Duration;
 
 use base::fd::Private;
 use libc::{c_long, iovec};
-use socket2::{Domain, Type};
+use socket2::{Domain, TcpKeepalive, Type};
 
 #[derive(Debug)]
 pub struct Socket(Private<socket2::Socket>);
@@ -67,6 +68,15 @@ impl Socket {
             let _ = self.0.set_tcp_congestion(b"reno");
         }
         Ok(())
+    }
+
+    /// Makes an idle connection fail once the other end's kernel has been silent for `timeout`.
+    pub fn keep_alive(&self, timeout: Duration) -> io::Result<()> {
+        const PROBES: u32 = 3;
+        let pause =
+            (timeout / (PROBES + 1)).clamp(Duration::from_secs(1), Duration::from_secs(3600));
+        let probes = TcpKeepalive::new().with_time(pause).with_interval(pause);
+        self.0.set_tcp_keepalive(&probes.with_retries(PROBES))
     }
 
     /// Whether the other end's kernel has acknowledged every byte that was sent.

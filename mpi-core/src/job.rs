@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use base::barrier::Barrier;
 use base::{
-    Deadline, Directory, Process, Result, Secret, Settings, cores, error, fail, random_bytes,
+    Deadline, Directory, Placement, Process, Result, Secret, Settings, cores, error, fail,
+    random_bytes,
 };
 use btl::{Job, Transport};
 use btl_tcp::Doors;
@@ -28,6 +29,9 @@ pub struct Facts {
     pub size: u32,
     /// The processes on this host, ascending.
     pub neighbours: Vec<Process>,
+    pub placement: Placement,
+    /// Whether every process that the launcher starts is on this host.
+    is_confined: bool,
     pub appnum: Option<u32>,
     pub universe_size: Option<u32>,
     /// Random, and the same in all the job's processes.
@@ -79,8 +83,10 @@ impl Member {
         let mut bootstrap = launcher.lock();
         let (me, size) = (bootstrap.me(), bootstrap.size());
         let biased = Barrier::Threads.register() == Barrier::Threads;
-        let neighbours = bootstrap.neighbours()?;
-        let probed = Probed::new(settings, neighbours.len() == size as usize)?;
+        let placement = bootstrap.placement()?;
+        let neighbours: Vec<_> = placement.members(placement.host_of(me.0)).map(Process).collect();
+        let is_confined = placement.hosts() == 1 && !bootstrap.has_other_hosts();
+        let probed = Probed::new(settings, is_confined)?;
         probed.publish(&mut bootstrap)?;
         let (secret, id, crowded) = exchange(&mut bootstrap, &neighbours)?;
 
@@ -91,6 +97,8 @@ impl Member {
             me,
             size,
             neighbours,
+            placement,
+            is_confined,
             appnum,
             universe_size,
             id,
@@ -184,7 +192,7 @@ pub(crate) fn deliver(count: impl Fn(Process) -> bool) {
 /// The way in for processes of other jobs, which is opened on first use.
 pub(crate) fn doors() -> Result<Arc<Doors>> {
     let facts = lifecycle::facts();
-    engine::lock().link.net.open_doors(facts.job(), &facts.directory)
+    engine::lock().link.net.open_doors(facts.job(), facts.is_confined, &facts.directory)
 }
 
 /// Publishes and fences. Returns the job's secret and id, and whether this host is crowded.

@@ -290,13 +290,13 @@ impl Transports {
     pub(crate) fn open_doors(
         &mut self,
         job: Job,
+        one_host: bool,
         directory: &Arc<Directory>,
     ) -> Result<Arc<Doors>> {
         let tcp = match &mut self.tcp {
             Some(tcp) => tcp,
             absent => {
-                let component =
-                    Tcp::probe(job.settings, job.neighbours.len() == job.size as usize)?;
+                let component = Tcp::probe(job.settings, one_host)?;
                 let started = component.start(job, &Store(&self.bootstrap, "tcp"))?;
                 // SAFETY: it lives here, like the transports that the service thread began with.
                 unsafe { service::add(started.service, started.endpoint.wake_fd().as_raw_fd()) };
@@ -321,7 +321,10 @@ impl Transports {
         {
             return Ok(Route::Tcp);
         }
-        fail!(Other, "{peer} is on another host, and listens only on its loopback interface")
+        fail!(
+            Other,
+            "{peer} is on another host, and listens only on loopback; set KEEL_TCP_IF for its job"
+        )
     }
 
     /// Chooses on first use, which is when `pml` asks for the peer's limits.

@@ -8,6 +8,7 @@ use base::Deadline;
 use nix::poll::PollFlags;
 
 use crate::link::Link;
+use crate::pmix;
 use crate::wire::message_field;
 
 /// How long each part of an abort waits for the launcher. The job must be gone in two seconds.
@@ -26,6 +27,7 @@ pub struct Aborter(Arc<Shared>);
 #[derive(Debug, Default)]
 struct Shared {
     link: Option<Arc<Link>>,
+    pmix: Option<&'static pmix::Library>,
     launcher_shows_messages: bool,
     detached: AtomicBool,
     begun: AtomicBool,
@@ -34,6 +36,10 @@ struct Shared {
 impl Aborter {
     pub(crate) fn through(link: Arc<Link>, launcher_shows_messages: bool) -> Self {
         Self(Arc::new(Shared { link: Some(link), launcher_shows_messages, ..Shared::default() }))
+    }
+
+    pub(crate) fn through_pmix(library: &'static pmix::Library) -> Self {
+        Self(Arc::new(Shared { pmix: Some(library), ..Shared::default() }))
     }
 
     /// After `finalize` a launcher no longer listens.
@@ -48,8 +54,16 @@ impl Aborter {
             // Returning at once would end the process under the first caller.
             return std::thread::sleep(3 * PATIENCE);
         }
-        let Some(link) = self.0.link.as_ref().filter(|_| !self.0.detached.load(Relaxed)) else {
-            return base::say(message);
+        let is_attached = !self.0.detached.load(Relaxed);
+        let Some(link) = self.0.link.as_ref().filter(|_| is_attached) else {
+            base::say(message);
+            if let Some(library) = self.0.pmix.filter(|_| is_attached) {
+                await_output();
+                if pmix::abort(library, exit_status(code), PATIENCE) {
+                    std::thread::sleep(PATIENCE);
+                }
+            }
+            return;
         };
         let request = format!("cmd=abort exitcode={}", exit_status(code));
         let send = |line: &str| link.send(line, Deadline::after(PATIENCE)).is_ok();

@@ -10,6 +10,7 @@ use std::process::{Child, Command};
 
 use base::{OsContext, Result, Settings, error};
 
+use crate::link::Link;
 use crate::pmi1::Pmi1;
 
 /// Makes `mpiexec` serve its parent, on the socket that is its standard input.
@@ -33,7 +34,7 @@ impl Helper {
             .process_group(0)
             .spawn()
             .cannot(format_args!("start {}", mpiexec.display()))?;
-        Ok(Self { client: Pmi1::greet(ours.into(), settings)?, process })
+        Ok(Self { client: Pmi1::greet(Link::new(ours.into()), settings)?, process })
     }
 
     /// Hangs up, and waits for the jobs that were spawned to end, as a shell would for `mpiexec`.

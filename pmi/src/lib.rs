@@ -7,20 +7,22 @@
 mod abort;
 mod helper;
 mod link;
-mod mapping;
+pub mod mapping;
 mod pmi1;
+mod pmix;
 mod singleton;
 pub mod spawn;
 pub mod wire;
 
 use std::os::fd::BorrowedFd;
 
-use base::{Process, Result, Settings, error, fail};
+use base::{Error, Placement, Process, Result, Settings, error, fail};
 
 pub use abort::{Aborter, exit_status};
 pub use helper::ADOPT_FLAG;
 use helper::Helper;
 use pmi1::Pmi1;
+use pmix::Pmix;
 use singleton::Singleton;
 
 /// The longest key. With its owner's number it fits the 63 bytes that every launcher keeps.
@@ -35,19 +37,55 @@ type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 #[derive(Debug)]
 enum Offer {
     Pmi1(pmi1::Offer),
+    Pmix(pmix::Offer),
     Singleton,
 }
 
 type Probe = fn(Env, &Settings) -> Result<Offer>;
 
-const PROBES: [(&str, Probe); 2] = [
+const PROBES: [(&str, Probe); 3] = [
     (pmi1::NAME, |env, settings| pmi1::probe(env, settings).map(Offer::Pmi1)),
+    (pmix::NAME, |env, settings| pmix::probe(env, settings).map(Offer::Pmix)),
     (singleton::NAME, |env, settings| singleton::probe(env, settings).map(|()| Offer::Singleton)),
 ];
 
+/// A client of some launcher. [`Bootstrap`] says what each method does.
+trait Launcher: std::fmt::Debug + Send {
+    /// `None` if the launcher does not tell, on every rank alike.
+    fn placement(&mut self, size: u32) -> Result<Option<Placement>>;
+    fn put(&mut self, me: Process, key: &str, value: &[u8]) -> Result<()>;
+    fn get(&mut self, owner: Process, key: &str) -> Result<Option<Vec<u8>>>;
+    fn fence(&mut self) -> Result<()>;
+    fn finalize(&mut self) -> Result<()>;
+    fn resume(&mut self) -> Result<()>;
+    fn spawn(&mut self, spawn: &spawn::Spawn) -> Result<()>;
+    fn parent_port(&mut self) -> Result<String>;
+    fn publish_name(&mut self, service: &[u8], port: &[u8]) -> Result<bool>;
+    fn unpublish_name(&mut self, service: &[u8]) -> Result<bool>;
+    fn lookup_name(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>>;
+    fn hangup_fd(&self) -> BorrowedFd<'_>;
+    fn aborter(&self) -> Aborter;
+
+    fn can_resume(&self) -> bool {
+        false
+    }
+
+    fn has_other_hosts(&self) -> bool {
+        false
+    }
+}
+
+fn no_way_back(launcher: &str) -> Error {
+    error!(
+        Other,
+        "{launcher} takes no process back after MPI_Finalize; start a session before that call, \
+         or use Keel's mpiexec"
+    )
+}
+
 #[derive(Debug)]
 enum Client {
-    Pmi1(Pmi1),
+    Launched(&'static str, Box<dyn Launcher>),
     Singleton(Singleton),
 }
 
@@ -104,7 +142,11 @@ impl Bootstrap {
         Ok(match offer {
             Offer::Pmi1(offer) => {
                 let (client, place) = Pmi1::connect(offer, settings)?;
-                Self { place, client: Client::Pmi1(client) }
+                Self { place, client: Client::Launched(pmi1::NAME, Box::new(client)) }
+            }
+            Offer::Pmix(offer) => {
+                let (client, place) = Pmix::connect(offer, settings)?;
+                Self { place, client: Client::Launched(pmix::NAME, Box::new(client)) }
             }
             Offer::Singleton => {
                 Self { place: singleton::PLACE, client: Client::Singleton(Singleton::default()) }
@@ -114,7 +156,7 @@ impl Bootstrap {
 
     pub fn name(&self) -> &'static str {
         match self.client {
-            Client::Pmi1(_) => pmi1::NAME,
+            Client::Launched(name, _) => name,
             Client::Singleton(_) => singleton::NAME,
         }
     }
@@ -141,12 +183,49 @@ impl Bootstrap {
         self.place.spawned
     }
 
-    /// The processes on this host, ascending, this one included. Collective.
-    pub fn neighbours(&mut self) -> Result<Vec<Process>> {
-        match &mut self.client {
-            Client::Pmi1(client) => client.neighbours(self.place),
-            Client::Singleton(_) => Ok(vec![self.place.me]),
+    /// Whether the launcher may start a spawned job on a host that this job does not use.
+    pub fn has_other_hosts(&self) -> bool {
+        matches!(&self.client, Client::Launched(_, client) if client.has_other_hosts())
+    }
+
+    /// Which processes share a host. Collective.
+    pub fn placement(&mut self) -> Result<Placement> {
+        let told = match &mut self.client {
+            Client::Launched(_, client) => client.placement(self.place.size)?,
+            Client::Singleton(_) => Some(Placement::one_host(1)),
+        };
+        told.map_or_else(|| self.survey_hosts(), Ok)
+    }
+
+    /// One rank reads every host and publishes the mapping, in pieces of which the last is short.
+    /// If each read them all, that would take the square of their number.
+    fn survey_hosts(&mut self) -> Result<Placement> {
+        let (root, size, key) = (Process(0), self.size(), |piece| format!("map{piece}"));
+        self.put("host", &base::host_identity())?;
+        self.fence()?;
+        if self.me() == root {
+            let hosts = (0..size).map(|rank| self.get(Process(rank), "host"));
+            let text = mapping::encode(&Placement::of(hosts.collect::<Result<Vec<_>>>()?));
+            let end = text.len().is_multiple_of(VALUE_MAX_BYTES).then_some(&b" "[..]);
+            for (piece, bytes) in text.as_bytes().chunks(VALUE_MAX_BYTES).chain(end).enumerate() {
+                self.put(&key(piece), bytes)?;
+            }
         }
+        self.fence()?;
+        let mut text = Vec::new();
+        for piece in 0.. {
+            text.extend(self.get(root, &key(piece))?.unwrap_or_default());
+            if text.len() < (piece + 1) * VALUE_MAX_BYTES {
+                break;
+            }
+        }
+        let placement = mapping::parse(String::from_utf8_lossy(&text).trim_end(), size);
+        placement.ok_or_else(|| {
+            error!(
+                Other,
+                "{root} did not say where the ranks are; does it run on another MPI library?"
+            )
+        })
     }
 
     /// Publishes `value` under this process's `key`. Others see it after the next fence.
@@ -156,7 +235,7 @@ impl Bootstrap {
             fail!(Intern, "{key} has {} bytes, and {VALUE_MAX_BYTES} is the most", value.len());
         }
         match &mut self.client {
-            Client::Pmi1(client) => client.put(self.place.me, key, value),
+            Client::Launched(_, client) => client.put(self.place.me, key, value),
             Client::Singleton(client) => {
                 client.put(key, value);
                 Ok(())
@@ -167,7 +246,7 @@ impl Bootstrap {
     /// Waits for every process of the job, for at most `KEEL_START_TIMEOUT`.
     pub fn fence(&mut self) -> Result<()> {
         match &mut self.client {
-            Client::Pmi1(client) => client.fence(),
+            Client::Launched(_, client) => client.fence(),
             Client::Singleton(_) => Ok(()),
         }
     }
@@ -176,21 +255,21 @@ impl Bootstrap {
     pub fn get(&mut self, owner: Process, key: &str) -> Result<Option<Vec<u8>>> {
         check_key(key)?;
         match &mut self.client {
-            Client::Pmi1(client) => client.get(owner, key),
+            Client::Launched(_, client) => client.get(owner, key),
             Client::Singleton(client) => Ok(client.get(owner, key)),
         }
     }
 
     /// The line to the launcher, or to the one that a singleton has started.
-    fn launcher(&mut self) -> Option<&mut Pmi1> {
+    fn launcher(&mut self) -> Option<&mut (dyn Launcher + 'static)> {
         match &mut self.client {
-            Client::Pmi1(client) => Some(client),
-            Client::Singleton(client) => client.helper.as_mut().map(|helper| &mut helper.client),
+            Client::Launched(_, client) => Some(&mut **client),
+            Client::Singleton(client) => Some(&mut client.helper.as_mut()?.client),
         }
     }
 
     /// The same, but a singleton starts one if it has none.
-    fn needed_launcher(&mut self, settings: &Settings) -> Result<&mut Pmi1> {
+    fn needed_launcher(&mut self, settings: &Settings) -> Result<&mut dyn Launcher> {
         if let Client::Singleton(Singleton { helper: helper @ None, .. }) = &mut self.client {
             *helper = Some(Helper::start(settings)?);
         }
@@ -205,7 +284,7 @@ impl Bootstrap {
     /// Where the parents of a spawned job wait for it.
     pub fn parent_port(&mut self) -> Result<Option<String>> {
         let spawned = self.is_spawned();
-        self.launcher().filter(|_| spawned).map(Pmi1::parent_port).transpose()
+        self.launcher().filter(|_| spawned).map(Launcher::parent_port).transpose()
     }
 
     /// False if the name is taken.
@@ -229,17 +308,17 @@ impl Bootstrap {
 
     /// Tells the launcher, once, that this process may now exit. The launcher may then hang up.
     pub fn finalize(&mut self) -> Result<()> {
-        self.launcher().map_or(Ok(()), Pmi1::finalize)
+        self.launcher().map_or(Ok(()), Launcher::finalize)
     }
 
     /// Finalizes only if that can be undone.
     pub fn pause(&mut self) -> Result<()> {
-        self.launcher().filter(|launcher| launcher.can_resume()).map_or(Ok(()), Pmi1::finalize)
+        self.launcher().filter(|launcher| launcher.can_resume()).map_or(Ok(()), Launcher::finalize)
     }
 
     /// Undoes [`pause`](Self::pause), and [`finalize`](Self::finalize) if the launcher allows.
     pub fn resume(&mut self) -> Result<()> {
-        self.launcher().map_or(Ok(()), Pmi1::resume)
+        self.launcher().map_or(Ok(()), Launcher::resume)
     }
 
     /// Whether this is a singleton that has started a launcher.
@@ -260,14 +339,14 @@ impl Bootstrap {
     /// alone, never read it, and stop watching before [`finalize`](Self::finalize).
     pub fn hangup_fd(&self) -> Option<BorrowedFd<'_>> {
         match &self.client {
-            Client::Pmi1(client) => Some(client.fd()),
+            Client::Launched(_, client) => Some(client.hangup_fd()),
             Client::Singleton(_) => None,
         }
     }
 
     pub fn aborter(&self) -> Aborter {
         match &self.client {
-            Client::Pmi1(client) => client.aborter(),
+            Client::Launched(_, client) => client.aborter(),
             Client::Singleton(_) => Aborter::default(),
         }
     }

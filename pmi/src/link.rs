@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use base::fd::{self, Private};
 use base::{Deadline, OsContext, Result, fail};
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
+use nix::sys::socket::{MsgFlags, SockaddrStorage, getpeername, getsockopt, recv, send, sockopt};
 
 use crate::wire::{LINE_MAX_BYTES, excerpt};
 
@@ -21,6 +21,11 @@ impl Link {
 
     /// Names the process at the other end, as far as the kernel tells.
     pub fn launcher(&self) -> String {
+        if let Ok(address) = getpeername::<SockaddrStorage>(self.0.as_raw_fd())
+            && address.as_unix_addr().is_none()
+        {
+            return format!("the launcher at {address} (PMI_PORT)");
+        }
         let pid = getsockopt(&self.0, sockopt::PeerCredentials).map_or(0, |peer| peer.pid());
         match std::fs::read_to_string(format!("/proc/{pid}/comm")) {
             Ok(name) => format!("the launcher {} (pid {pid})", name.trim_end()),
@@ -49,15 +54,16 @@ impl Link {
         Ok(())
     }
 
-    /// One line, without its newline. `setting` is where the deadline came from.
-    pub fn receive(&self, deadline: Deadline, setting: &str) -> Result<Vec<u8>> {
+    /// A reply of so many `lines`, without its last newline. `setting` is where the deadline came
+    /// from.
+    pub fn receive(&self, lines: usize, deadline: Deadline, setting: &str) -> Result<Vec<u8>> {
         let mut buffer = [0; LINE_MAX_BYTES];
         let mut filled = 0;
         loop {
             let (got, room) = buffer.split_at_mut(filled);
-            if let Some(end) = got.iter().position(|&byte| byte == b'\n') {
+            if let Some(end) = (0..got.len()).filter(|&at| got[at] == b'\n').nth(lines - 1) {
                 if end + 1 < got.len() {
-                    fail!(Other, "it sent more than one line: {}", excerpt(got));
+                    fail!(Other, "it sent more lines than it was asked for: {}", excerpt(got));
                 }
                 return Ok(got[..end].to_vec());
             }

@@ -6,18 +6,31 @@
 
 use std::iter::repeat_n;
 
-use base::Process;
+use base::Placement;
 
-/// The ranks that share a host with `me`, or `None` if `text` is in no known dialect.
-pub fn neighbours(text: &str, me: Process, size: u32) -> Option<Vec<Process>> {
+pub const KEY: &str = "PMI_process_mapping";
+
+/// `None` if `text` is in no known dialect.
+pub fn parse(text: &str, size: u32) -> Option<Placement> {
     let mut parser = Parser { rest: text.strip_prefix("(vector,")?, size: size as usize };
     let hosts = parser.items(0)?;
-    if parser.rest != ")" {
-        return None;
+    let is_whole = parser.rest == ")" && !hosts.is_empty();
+    is_whole.then(|| Placement::of(hosts.iter().cycle().take(size as usize)))
+}
+
+/// In the oldest dialect, which every client reads.
+pub fn encode(placement: &Placement) -> String {
+    let mut items: Vec<(u32, u32, usize)> = Vec::new();
+    for (run, host) in placement.pattern() {
+        match items.last_mut() {
+            Some((first, count, each)) if *first + *count == host && *each == run.len() => {
+                *count += 1
+            }
+            _ => items.push((host, 1, run.len())),
+        }
     }
-    let mine = hosts[me.index().checked_rem(hosts.len())?];
-    let ranks = (0..size).zip(hosts.iter().cycle());
-    Some(ranks.filter(|&(_, &host)| host == mine).map(|(rank, _)| Process(rank)).collect())
+    let items = items.iter().map(|(first, count, each)| format!(",({first},{count},{each})"));
+    format!("(vector{})", items.collect::<String>())
 }
 
 struct Parser<'a> {
@@ -69,6 +82,10 @@ mod tests {
 
     use super::*;
 
+    fn neighbours(text: &str, me: u32, size: u32) -> Option<Vec<u32>> {
+        parse(text, size).map(|placement| placement.members(placement.host_of(me)).collect())
+    }
+
     #[test]
     fn every_launchers_dialect_is_read() {
         let cases: [(&str, u32, u32, &[u32]); 9] = [
@@ -83,26 +100,38 @@ mod tests {
             ("(vector,[[0]x2,1]x2,2)", 7, 2, &[2, 5]),
         ];
         for (text, size, me, expected) in cases {
-            let expected = expected.iter().copied().map(Process).collect();
-            assert_eq!(neighbours(text, Process(me), size), Some(expected), "{text}");
+            assert_eq!(neighbours(text, me, size).as_deref(), Some(expected), "{text}");
         }
     }
 
     #[test]
     fn an_unknown_or_empty_mapping_is_refused() {
         for text in ["", "(vector,)", "(vector,(0,1))", "(vector,(0,0,4))", "(vector,0)x"] {
-            assert_eq!(neighbours(text, Process(0), 2), None, "{text}");
+            assert_eq!(parse(text, 2), None, "{text}");
         }
     }
 
+    #[test]
+    fn a_regular_placement_is_short_at_any_size() {
+        let text = |host: fn(u32) -> u32| encode(&Placement::of((0..100_000).map(host)));
+        assert_eq!(text(|rank| rank / 128), "(vector,(0,781,128),(781,1,32))");
+        assert_eq!(text(|rank| rank % 782), "(vector,(0,782,1))");
+    }
+
     proptest! {
+        #[test]
+        fn any_placement_reads_back(hosts in prop::collection::vec(0..4, 1..40)) {
+            let placement = Placement::of(hosts);
+            prop_assert_eq!(parse(&encode(&placement), placement.size()), Some(placement));
+        }
+
         #[test]
         fn any_counts_give_a_sorted_answer_that_holds_the_asker(
             text in r"\(vector(,(\([0-9]{1,20},[0-9]{1,20},[0-9]{1,20}\)|\[[0-9]\]x[0-9]{1,20})){1,4}\)",
             me in 0..50u32,
         ) {
-            if let Some(found) = neighbours(&text, Process(me), 50) {
-                prop_assert!(found.is_sorted() && found.contains(&Process(me)));
+            if let Some(found) = neighbours(&text, me, 50) {
+                prop_assert!(found.is_sorted() && found.contains(&me));
             }
         }
     }

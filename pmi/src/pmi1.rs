@@ -2,11 +2,13 @@
 //!
 //! One request is outstanding at a time: Intel's and Slurm's servers lose a second.
 
+use std::io;
+use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use base::{Deadline, Error, OsContext, Process, Result, Settings, error, fail};
+use base::{Deadline, Error, OsContext, Placement, Process, Result, Settings, error, fail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::socket::{Shutdown, shutdown};
 
@@ -14,17 +16,29 @@ use crate::abort::Aborter;
 use crate::link::Link;
 use crate::spawn::{PARENT_PORT, Spawn};
 use crate::wire::{self, Line, escape, excerpt, unescape};
-use crate::{Env, Place, mapping};
+use crate::{Env, Launcher, Place, mapping};
 
 pub const NAME: &str = "pmi1";
 
 /// What the launcher left in the environment.
 #[derive(Debug)]
 pub struct Offer {
-    fd: RawFd,
-    me: Process,
-    size: u32,
+    way: Way,
     spawned: bool,
+}
+
+#[derive(Debug)]
+enum Way {
+    Inherited {
+        fd: RawFd,
+        me: Process,
+        size: u32,
+    },
+    /// The launcher then tells the rank and the size.
+    Dialled {
+        address: String,
+        id: i32,
+    },
 }
 
 pub fn probe(env: Env, settings: &Settings) -> Result<Offer> {
@@ -36,6 +50,10 @@ pub fn probe(env: Env, settings: &Settings) -> Result<Offer> {
         let number = text.parse::<i32>().ok().filter(|&number| number >= 0);
         number.ok_or_else(|| error!(Other, "{name}={text} is not a whole number"))
     };
+    let spawned = env("PMI_SPAWNED").as_deref() == Some("1");
+    if let (None, Some(address)) = (env("PMI_FD"), env("PMI_PORT")) {
+        return Ok(Offer { way: Way::Dialled { address, id: number("PMI_ID")? }, spawned });
+    }
     let (fd, rank, size) = (number("PMI_FD")?, number("PMI_RANK")?, number("PMI_SIZE")?);
     if rank >= size {
         fail!(Other, "PMI_RANK={rank} is not below PMI_SIZE={size}");
@@ -43,8 +61,27 @@ pub fn probe(env: Env, settings: &Settings) -> Result<Offer> {
     if !is_inherited_socket(fd) {
         fail!(Other, "PMI_FD={fd} is closed or in other use, as in a program that a rank runs");
     }
-    let spawned = env("PMI_SPAWNED").as_deref() == Some("1");
-    Ok(Offer { fd, me: Process(rank as u32), size: size as u32, spawned })
+    Ok(Offer { way: Way::Inherited { fd, me: Process(rank as u32), size: size as u32 }, spawned })
+}
+
+/// Calls the launcher, which answers with four lines that give this process's rank and the size.
+fn dial(address: &str, id: i32, timeout: Duration) -> Result<(Link, Process, u32)> {
+    let deadline = Deadline::after(timeout);
+    let targets: Vec<_> = address.to_socket_addrs().cannot("resolve it")?.collect();
+    let mut stream = Err(io::ErrorKind::NotFound.into());
+    for target in &targets {
+        stream =
+            stream.or_else(|_| TcpStream::connect_timeout(target, timeout / targets.len() as u32));
+    }
+    let stream = stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream));
+    let link = Link::new(stream.cannot("connect to it")?.into());
+    link.send(&format!("cmd=initack pmiid={id}"), deadline)?;
+    let reply = link.receive(4, deadline, "KEEL_TIMEOUT")?;
+    let lines = || reply.split(|&byte| byte == b'\n').filter_map(Line::parse);
+    match ["rank", "size"].map(|name| lines().find_map(|line| line.number(name))) {
+        [Some(rank), Some(size)] if rank < size => Ok((link, Process(rank), size)),
+        _ => fail!(Other, "it answered {}", excerpt(&reply)),
+    }
 }
 
 /// In a child that inherited only the variables, the number may have gone to something else.
@@ -67,6 +104,7 @@ pub struct Pmi1 {
     store: String,
     /// Whether the launcher is Keel's `mpiexec`.
     is_keel: bool,
+    has_other_hosts: bool,
     finalized: bool,
     timeout: Duration,
     start_timeout: Duration,
@@ -76,10 +114,22 @@ pub struct Pmi1 {
 
 impl Pmi1 {
     pub fn connect(offer: Offer, settings: &Settings) -> Result<(Self, Place)> {
-        // SAFETY: the probe found it open and unclaimed, and the launcher left it for this client.
-        let socket = unsafe { OwnedFd::from_raw_fd(offer.fd) };
-        fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).cannot("take over PMI_FD")?;
-        let mut client = Self::greet(socket, settings)?;
+        let (link, me, size) = match offer.way {
+            Way::Inherited { fd, me, size } => {
+                // SAFETY: the probe found it open and unclaimed, and it was left for this client.
+                let socket = unsafe { OwnedFd::from_raw_fd(fd) };
+                fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).cannot("take over PMI_FD")?;
+                (Link::new(socket), me, size)
+            }
+            Way::Dialled { address, id } => {
+                dial(&address, id, settings.timeout).map_err(|cause| {
+                    cause.context(format!(
+                        "PMI step initack failed with the launcher at PMI_PORT={address}"
+                    ))
+                })?
+            }
+        };
+        let mut client = Self::greet(link, settings)?;
         client.store = client.ask("get_my_kvsname", "", "my_kvsname", |reply| {
             reply.field("kvsname").filter(|_| reply.succeeded()).map(String::from)
         })?;
@@ -88,70 +138,67 @@ impl Pmi1 {
             client.ask("get_appnum", "", "appnum", |reply| Some(reply.number("appnum")))?;
         let universe_size = client
             .ask("get_universe_size", "", "universe_size", |reply| Some(reply.number("size")))?;
-        let Offer { me, size, spawned, .. } = offer;
-        Ok((client, Place { me, size, appnum, universe_size, spawned }))
+        Ok((client, Place { me, size, appnum, universe_size, spawned: offer.spawned }))
     }
 
-    pub fn greet(socket: OwnedFd, settings: &Settings) -> Result<Self> {
-        let link = Arc::new(Link::new(socket));
+    pub fn greet(link: Link, settings: &Settings) -> Result<Self> {
+        let link = Arc::new(link);
         let mut client = Self {
             launcher: link.launcher(),
             link,
             aborter: Aborter::default(),
             store: String::new(),
             is_keel: false,
+            has_other_hosts: false,
             finalized: false,
             timeout: settings.timeout,
             start_timeout: settings.start_timeout,
             broken: None,
         };
-        client.is_keel = client.init()?;
+        [client.is_keel, client.has_other_hosts] = client.init()?;
         client.aborter = Aborter::through(client.link.clone(), client.is_keel);
         Ok(client)
     }
 
-    /// Says whether the launcher is Keel's.
-    fn init(&mut self) -> Result<bool> {
+    /// Says whether the launcher is Keel's, and whether it has other hosts.
+    fn init(&mut self) -> Result<[bool; 2]> {
         self.ask("init", "pmi_version=1 pmi_subversion=1", "response_to_init", |reply| {
-            reply.succeeded().then(|| reply.field(wire::SHOWS_MESSAGES).is_some())
+            let has = |name| reply.field(name).is_some();
+            reply.succeeded().then(|| [wire::SHOWS_MESSAGES, wire::MANY_HOSTS].map(has))
         })
     }
 
-    pub fn neighbours(&mut self, Place { me, size, .. }: Place) -> Result<Vec<Process>> {
-        let text = self.lookup("PMI_process_mapping", |text| Some(text.to_owned()))?;
-        if let Some(found) = text.and_then(|text| mapping::neighbours(&text, me, size)) {
-            return Ok(found);
-        }
-        // Every rank read the same mapping, so all of them come here.
-        const KEY: &str = "pmi.host";
-        let host = base::hostname().into_bytes();
-        self.put(me, KEY, &host)?;
-        self.fence()?;
-        let mut found = Vec::new();
-        for process in (0..size).map(Process) {
-            if process == me || self.get(process, KEY)?.as_ref() == Some(&host) {
-                found.push(process);
-            }
-        }
-        Ok(found)
+    pub fn hang_up(&self) {
+        // It fails if the launcher has gone first.
+        let _ = shutdown(self.link.as_fd().as_raw_fd(), Shutdown::Both);
+    }
+}
+
+impl Launcher for Pmi1 {
+    fn placement(&mut self, size: u32) -> Result<Option<Placement>> {
+        Ok(self.lookup(mapping::KEY, |text| Some(mapping::parse(text, size)))?.flatten())
+    }
+
+    fn has_other_hosts(&self) -> bool {
+        self.has_other_hosts
     }
 
     /// The `x` keeps an empty value from being taken for a missing field.
-    pub fn put(&mut self, me: Process, key: &str, value: &[u8]) -> Result<()> {
+    fn put(&mut self, me: Process, key: &str, value: &[u8]) -> Result<()> {
         let (store, value) = (&self.store, hex::encode(value));
         let fields = format!("kvsname={store} key={}-{key} value=x{value}", me.0);
         self.ask("put", &fields, "put_result", acknowledged)
     }
 
-    pub fn get(&mut self, owner: Process, key: &str) -> Result<Option<Vec<u8>>> {
+    fn get(&mut self, owner: Process, key: &str) -> Result<Option<Vec<u8>>> {
         self.lookup(&format!("{}-{key}", owner.0), |text| hex::decode(text.strip_prefix('x')?).ok())
     }
 
-    pub fn fence(&mut self) -> Result<()> {
+    fn fence(&mut self) -> Result<()> {
         self.ask("barrier_in", "", "barrier_out", acknowledged)
     }
 
-    pub fn finalize(&mut self) -> Result<()> {
+    fn finalize(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.finalized, true) {
             return Ok(());
         }
@@ -159,19 +206,14 @@ impl Pmi1 {
         self.ask("finalize", "", "finalize_ack", acknowledged)
     }
 
-    pub fn can_resume(&self) -> bool {
+    fn can_resume(&self) -> bool {
         self.is_keel
     }
 
-    pub fn resume(&mut self) -> Result<()> {
+    fn resume(&mut self) -> Result<()> {
         if self.finalized {
             if !self.can_resume() {
-                fail!(
-                    Other,
-                    "{} takes no process back after MPI_Finalize; start a session before that \
-                     call, or use Keel's mpiexec",
-                    self.launcher
-                );
+                return Err(crate::no_way_back(&self.launcher));
             }
             self.init()?;
             self.finalized = false;
@@ -180,17 +222,12 @@ impl Pmi1 {
         Ok(())
     }
 
-    pub fn hang_up(&self) {
-        // It fails if the launcher has gone first.
-        let _ = shutdown(self.fd().as_raw_fd(), Shutdown::Both);
-    }
-
-    pub fn parent_port(&mut self) -> Result<String> {
+    fn parent_port(&mut self) -> Result<String> {
         let port = self.lookup(PARENT_PORT, |text| Some(text.to_owned()))?;
         port.ok_or_else(|| error!(Spawn, "PMI_SPAWNED is 1, but {} names no parent", self.launcher))
     }
 
-    pub fn spawn(&mut self, spawn: &Spawn) -> Result<()> {
+    fn spawn(&mut self, spawn: &Spawn) -> Result<()> {
         let blocks = spawn.encode(self.is_keel)?;
         let refusal = self.exchange("spawn", &blocks, "spawn_result", |reply| {
             Some((!reply.succeeded()).then(|| reply.message()))
@@ -202,17 +239,17 @@ impl Pmi1 {
         }
     }
 
-    pub fn publish_name(&mut self, service: &[u8], port: &[u8]) -> Result<bool> {
+    fn publish_name(&mut self, service: &[u8], port: &[u8]) -> Result<bool> {
         let fields = format!("service={} port={}", escape(service), escape(port));
         self.ask("publish_name", &fields, "publish_result", |reply| Some(reply.succeeded()))
     }
 
-    pub fn unpublish_name(&mut self, service: &[u8]) -> Result<bool> {
+    fn unpublish_name(&mut self, service: &[u8]) -> Result<bool> {
         let fields = format!("service={}", escape(service));
         self.ask("unpublish_name", &fields, "unpublish_result", |reply| Some(reply.succeeded()))
     }
 
-    pub fn lookup_name(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>> {
+    fn lookup_name(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>> {
         let fields = format!("service={}", escape(service));
         self.ask("lookup_name", &fields, "lookup_result", |reply| match reply.field("port") {
             Some(port) if reply.succeeded() => unescape(port.as_bytes()).map(Some),
@@ -220,14 +257,16 @@ impl Pmi1 {
         })
     }
 
-    pub fn fd(&self) -> BorrowedFd<'_> {
+    fn hangup_fd(&self) -> BorrowedFd<'_> {
         self.link.as_fd()
     }
 
-    pub fn aborter(&self) -> Aborter {
+    fn aborter(&self) -> Aborter {
         self.aborter.clone()
     }
+}
 
+impl Pmi1 {
     fn lookup<T>(&mut self, key: &str, decode: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let fields = format!("kvsname={} key={key}", self.store);
         self.ask("get", &fields, "get_result", |reply| {
@@ -257,13 +296,15 @@ impl Pmi1 {
             return Err(error.clone());
         }
         let (allowed, setting) = match step {
-            "barrier_in" => (self.start_timeout, "KEEL_START_TIMEOUT; a rank may be late"),
+            "barrier_in" | "spawn" => {
+                (self.start_timeout, "KEEL_START_TIMEOUT; a rank may be late")
+            }
             _ => (self.timeout, "KEEL_TIMEOUT"),
         };
         let deadline = Deadline::after(allowed);
         let exchange = || {
             request.iter().try_for_each(|part| self.link.send(part.trim_end(), deadline))?;
-            let reply = self.link.receive(deadline, setting)?;
+            let reply = self.link.receive(1, deadline, setting)?;
             let value =
                 Line::parse(&reply).filter(|line| line.command() == expected).and_then(read);
             value.ok_or_else(|| error!(Other, "it answered {}", excerpt(&reply)))

@@ -18,10 +18,10 @@ pub const PLACE: Place =
 /// Launchers that can run inside another come first, since the outer one's variables leak through.
 const LAUNCHERS: [(&str, bool, &str); 5] = [
     ("PMI_SIZE", true, "have any wrapper leave the descriptor in PMI_FD open"),
-    ("PMI_PORT", false, "leave out the launcher's -pmi-port"),
-    ("OMPI_COMM_WORLD_SIZE", true, "use Keel's mpiexec in place of Open MPI's mpirun"),
-    ("SLURM_STEP_NUM_TASKS", true, "pass --mpi=pmi2 to srun"),
-    ("PMIX_RANK", false, "use a launcher that offers PMI-1, such as Keel's mpiexec"),
+    ("PMI_PORT", false, "have any wrapper leave PMI_ID set"),
+    ("OMPI_COMM_WORLD_SIZE", true, "have any wrapper leave the PMIX_ variables set"),
+    ("SLURM_STEP_NUM_TASKS", true, "pass --mpi=pmi2 or --mpi=pmix to srun"),
+    ("PMIX_RANK", false, "have any wrapper leave the PMIX_ variables set"),
 ];
 
 pub fn probe(env: Env, settings: &Settings) -> Result<()> {

@@ -71,12 +71,38 @@ fn binary_values_travel_under_their_owners_keys() {
 }
 
 #[test]
-fn without_a_mapping_host_names_are_compared() {
-    let here = format!("cmd=get_result value=x{}\n", hex::encode(base::hostname()));
-    let (missing, elsewhere) = ("cmd=get_result rc=1\n", "cmd=get_result value=x00\n");
+fn without_a_mapping_the_first_ranks_is_read_in_pieces() {
+    let text = format!("(vector,{}0,1,1)", "(9,0,0),".repeat(60));
+    let (first, last) = text.split_at(VALUE_MAX_BYTES);
+    let pieces = [first, last].map(|text| format!("cmd=get_result value=x{}\n", hex::encode(text)));
+    let (missing, fence) = ("cmd=get_result rc=1\n", "cmd=barrier_out\n");
     let (mut client, _) =
-        opened(&[missing, "cmd=put_result\n", "cmd=barrier_out\n", elsewhere, &here]);
-    assert_eq!(client.neighbours(), Ok(vec![Process(1), Process(2)]));
+        opened(&[missing, "cmd=put_result\n", fence, fence, &pieces[0], &pieces[1]]);
+    assert_eq!(client.placement(), Ok(Placement::of("abb".chars())));
+}
+
+#[test]
+fn a_launcher_at_a_port_that_says_too_little_is_named() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let server = thread::spawn(move || {
+        let (stream, mut request) = (listener.accept().unwrap().0, String::new());
+        BufReader::new(&stream).read_line(&mut request).unwrap();
+        (&stream).write_all(b"cmd=initack\ncmd=set size=2\n").unwrap();
+        request
+    });
+    let error =
+        start(&[("PMI_PORT", &address), ("PMI_ID", "7")], &Settings::default()).unwrap_err();
+    let opening = format!("PMI step initack failed with the launcher at PMI_PORT={address}");
+    assert!(error.message().starts_with(&opening) && error.message().contains("part of a reply"));
+    assert_eq!(server.join().unwrap(), "cmd=initack pmiid=7\n");
+}
+
+#[test]
+fn pmix_variables_that_leak_through_hydra_are_not_taken_up() {
+    let variables = [("PMI_FD", "999999"), ("PMI_SIZE", "2"), ("PMIX_NAMESPACE", "slurm.pmix.1.0")];
+    let error = start(&variables, &Settings::default()).unwrap_err();
+    assert!(error.message().contains("that of the launcher that set PMI_FD"), "{error}");
 }
 
 #[test]
@@ -86,7 +112,7 @@ fn a_bad_reply_at_any_step_names_the_step_and_the_launcher() {
         (HANG_UP, "no reply and closed the connection"),
         ("HTTP/1.1 400\x1b\n", r#"it answered "HTTP/1.1 400\x1b""#),
         ("cmd=other rc=0\n", "it answered \"cmd=other rc=0\""),
-        ("cmd=a\ncmd=b\n", "more than one line"),
+        ("cmd=a\ncmd=b\n", "more lines than it was asked for"),
         (&long, "longer than 8192 bytes"),
     ];
     let steps = ["init", "get_my_kvsname", "get_appnum", "get_universe_size"];
@@ -139,7 +165,7 @@ fn one_of_several_without_a_server_is_told_what_to_pass() {
     let alone = Settings::from_lookup(|name| (name == "KEEL_SINGLETON").then(|| "1".into()));
     for (variables, advice) in [
         (&[("SLURM_STEP_NUM_TASKS", "4")][..], "--mpi=pmi2"),
-        (&[("OMPI_COMM_WORLD_SIZE", "2"), ("SLURM_STEP_NUM_TASKS", "1")], "Keel's mpiexec"),
+        (&[("OMPI_COMM_WORLD_SIZE", "2"), ("SLURM_STEP_NUM_TASKS", "1")], "PMIX_ variables"),
         (&closed, "PMI_FD=999999 is closed"),
     ] {
         let error = start(variables, &Settings::default()).unwrap_err();
@@ -154,7 +180,7 @@ fn a_lone_process_is_a_singleton_that_reads_what_it_put() {
     let child_of_one = [("PMI_FD", "999999"), ("PMI_RANK", "0"), ("PMI_SIZE", "1")];
     for variables in [&[][..], &batch_script, &child_of_one] {
         let mut client = start(variables, &Settings::default()).unwrap();
-        assert_eq!(client.neighbours(), Ok(vec![Process(0)]));
+        assert_eq!(client.placement(), Ok(Placement::one_host(1)));
         client.put("card", b"x").unwrap();
         assert_eq!(client.get(Process(0), "card"), Ok(Some(b"x".to_vec())));
         assert!(client.put("two words", b"").is_err());

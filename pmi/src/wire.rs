@@ -8,6 +8,8 @@ pub const LINE_MAX_BYTES: usize = 8192;
 /// The field by which Keel's `mpiexec` says, in its first reply, that it is Keel's: it prints
 /// abort messages, reads escaped spawn requests, and lets a process that has finalized join again.
 pub const SHOWS_MESSAGES: &str = "keel_messages";
+/// A field of that reply, if Keel's `mpiexec` has more than one host to start jobs on.
+pub const MANY_HOSTS: &str = "keel_many_hosts";
 /// The field of an `abort` request or of a refusal that then holds the message, in hexadecimal.
 const MESSAGE: &str = "keel_message";
 

@@ -4,9 +4,10 @@
 mod process;
 mod value;
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
-pub use value::{Bytes, Selection, Typed, Value};
+pub use value::{Agent, Bytes, Selection, Typed, Value};
 
 use crate::{Error, Result, error};
 
@@ -65,6 +66,25 @@ settings! {
     /// The transports that may be used. Each peer gets the best one that reaches it.
     btl: Selection = "", "KEEL_BTL" or "OMPI_MCA_btl";
 
+    /// The networks that TCP may use between hosts, as interfaces or subnets such as
+    /// `eth1,10.1.0.0/16`. `OMPI_MCA_btl_tcp_if_exclude` is the last resort. Naming some here also
+    /// makes a job on one host listen on them, so that jobs on other hosts can call its ports.
+    tcp_if: Selection = "", "KEEL_TCP_IF" or "OMPI_MCA_btl_tcp_if_include";
+
+    /// How `mpiexec` reaches other hosts. By default it uses the scheduler whose job it is in, or
+    /// else `ssh`.
+    agent: Agent = "auto", "KEEL_AGENT";
+
+    /// The command that `mpiexec` runs as `ssh`. A host and a command line are added to its words.
+    ssh: String = "ssh -x -o BatchMode=yes", "KEEL_SSH" or "OMPI_MCA_plm_rsh_agent";
+
+    /// The most hosts that one host starts by `ssh`. Those then start the rest.
+    fanout: NonZeroU32 = "32", "KEEL_FANOUT";
+
+    /// The PMIx library to load under a launcher that offers PMIx. By default it is the one that
+    /// Open MPI's `mpirun` names, or else the loader's `libpmix.so.2`.
+    pmix_library: String = "", "KEEL_PMIX_LIBRARY";
+
     /// How long silence is borne from a launcher or in a handshake.
     timeout: Duration = "120", "KEEL_TIMEOUT";
 
@@ -85,16 +105,26 @@ settings! {
     verbose: bool = "0", "KEEL_VERBOSE";
 }
 
+/// Open MPI has a second variable where Keel has a `^`.
+const TCP_IF_EXCLUDE: &str = "OMPI_MCA_btl_tcp_if_exclude";
+
 impl Declaration {
     pub fn help(&self) -> &'static str {
         self.help.trim_start()
     }
 
+    /// The variables that it is read from, best first.
+    pub fn variables(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let exclusion = (self.name == "KEEL_TCP_IF").then_some(TCP_IF_EXCLUDE);
+        [Some(self.name), self.fallback, exclusion].into_iter().flatten()
+    }
+
     /// A variable that is set but blank counts as unset, as scripts expect.
     fn read(&'static self, lookup: &impl Fn(&str) -> Option<String>) -> Source {
-        let found = [Some(self.name), self.fallback].into_iter().flatten().find_map(|name| {
+        let found = self.variables().find_map(|name| {
             let text = lookup(name)?.trim().to_owned();
-            (!text.is_empty()).then_some((Some(name), text))
+            let sign = if name == TCP_IF_EXCLUDE { "^" } else { "" };
+            (!text.is_empty()).then(|| (Some(name), format!("{sign}{text}")))
         });
         let (variable, text) = found.unwrap_or_else(|| (None, self.default.to_owned()));
         Source { declaration: self, variable, text }
@@ -192,6 +222,12 @@ mod tests {
         };
         assert_eq!(source("sm"), "KEEL_BTL=sm");
         assert_eq!(source(" "), "OMPI_MCA_btl=tcp");
+    }
+
+    #[test]
+    fn open_mpis_list_of_networks_to_leave_out_is_an_exclusion() {
+        let selection = with(&[(TCP_IF_EXCLUDE, "lo,docker0")]).unwrap().tcp_if;
+        assert_eq!(Some(selection), Selection::parse("^lo,docker0"));
     }
 
     #[test]

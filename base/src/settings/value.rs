@@ -1,5 +1,6 @@
 //! The types that a setting can have.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 pub trait Value: Sized {
@@ -61,6 +62,47 @@ impl Value for Duration {
 
     fn typed(self, _: &str) -> Typed {
         Typed::Seconds(self.as_secs_f64())
+    }
+}
+
+impl Value for String {
+    const ALLOWED: &str = "any text";
+
+    fn parse(text: &str) -> Option<Self> {
+        Some(text.to_owned())
+    }
+}
+
+impl Value for NonZeroU32 {
+    const ALLOWED: &str = "a whole number above 0";
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
+}
+
+/// What starts a process on another host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agent {
+    Auto,
+    Ssh,
+    Slurm,
+    GridEngine,
+    Pbs,
+}
+
+impl Value for Agent {
+    const ALLOWED: &str = "auto, ssh, slurm, sge or pbs";
+
+    fn parse(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "auto" => Some(Self::Auto),
+            "ssh" => Some(Self::Ssh),
+            "slurm" => Some(Self::Slurm),
+            "sge" => Some(Self::GridEngine),
+            "pbs" => Some(Self::Pbs),
+            _ => None,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use nix::sys::epoll::EpollFlags;
 
 use super::{Context, Token, greeting};
 use crate::handshake::{Handshake, Knock, Step};
+use crate::port::Session;
 use crate::socket::Socket;
 
 pub const SEATS: usize = 128;
@@ -34,7 +35,7 @@ impl Lobby {
     }
 
     /// Seats a newcomer, and answers its hello if that has come already.
-    pub fn enter(&mut self, socket: Socket, context: &Context) -> Option<(Knock, Socket)> {
+    pub fn enter(&mut self, socket: Socket, context: &Context) -> Option<(Knock, Session)> {
         if self.guests.len() == SEATS {
             self.evict(context);
         }
@@ -49,12 +50,15 @@ impl Lobby {
     }
 
     /// Reads what a guest has sent, and lets it out if that proves who it is.
-    pub fn hear(&mut self, ticket: u32, context: &Context) -> Option<(Knock, Socket)> {
+    pub fn hear(&mut self, ticket: u32, context: &Context) -> Option<(Knock, Session)> {
         let seat = self.guests.iter().rposition(|guest| guest.ticket == ticket)?;
         let Guest { socket, handshake, .. } = &mut self.guests[seat];
         match greeting::advance(socket, handshake, &context.identity) {
             Ok(Step::Continue(_)) => {}
-            Ok(Step::Proved(knock)) => return Some((knock, self.leave(seat, context))),
+            Ok(Step::Proved(knock)) => {
+                let key = handshake.session_key();
+                return Some((knock, Session { socket: self.leave(seat, context), key }));
+            }
             _ => self.drop_stray(seat, context),
         }
         None

@@ -10,7 +10,9 @@ mod lobby;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::io;
+use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +28,7 @@ use self::lobby::Lobby;
 use crate::handshake::{Door, Handshake, Identity, Knock, Verdict};
 use crate::mailbox::Exchange;
 use crate::poller::Poller;
+use crate::port::Session;
 use crate::socket::Socket;
 
 /// Far fewer than the lobby seats, so that guests are heard several times before they are old.
@@ -70,6 +73,8 @@ struct Context {
     timeout: Duration,
     poller: Poller,
     exchange: Arc<Exchange>,
+    /// The last address of another host that led to a peer.
+    proven: Cell<Option<IpAddr>>,
 }
 
 impl Context {
@@ -111,9 +116,9 @@ impl Connector {
         {
             poller.add(fd, EpollFlags::EPOLLIN, token.into()).cannot("watch for connections")?;
         }
-        let identity = Identity::of(job);
+        let (identity, timeout) = (Identity::of(job), job.settings.timeout);
         Ok(Self {
-            context: Context { identity, timeout: job.settings.timeout, poller, exchange },
+            context: Context { identity, timeout, poller, exchange, proven: Cell::new(None) },
             listener,
             deaf_until: None,
             spare: Some(Waker::new()?),
@@ -127,8 +132,8 @@ impl Connector {
         for attempt in 0..ACCEPTS_PER_RUN {
             match self.listener.accept() {
                 Ok(socket) => {
-                    if let Some((knock, socket)) = self.lobby.enter(socket, &self.context) {
-                        self.receive(knock, socket);
+                    if let Some((knock, session)) = self.lobby.enter(socket, &self.context) {
+                        self.receive(knock, session);
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
@@ -155,13 +160,13 @@ impl Connector {
     }
 
     /// Takes in a guest that has proved itself. A foreign one may come before its introduction.
-    fn receive(&mut self, Knock { caller, door }: Knock, socket: Socket) {
+    fn receive(&mut self, Knock { caller, door }: Knock, session: Session) {
         match (door, self.context.exchange.doors.get()) {
-            (Door::Member(_), _) => self.judge(Process(caller.rank), socket),
+            (Door::Member(_), _) => self.judge(Process(caller.rank), session.socket),
             (Door::Foreign, Some(doors)) if caller.job != doors.own_name().job => {
-                self.judge(doors.directory.number(caller), socket);
+                self.judge(doors.directory.number(caller), session.socket);
             }
-            (Door::Port(number), Some(doors)) => doors.ports.admit(number, socket),
+            (Door::Port(number), Some(doors)) => doors.ports.admit(number, session),
             _ => {}
         }
     }
@@ -200,7 +205,7 @@ impl Connector {
         if dial.is_resting() && self.settled.contains(&peer) {
             self.dials.remove(&peer);
         } else if let Some(outcome) = dial.advance(&self.context, &mut self.lobby).transpose() {
-            dial.rest(&self.context, Duration::ZERO);
+            dial.abandon(&self.context);
             self.dials.remove(&peer);
             self.settle(peer, outcome);
         }
@@ -227,8 +232,8 @@ impl Service for Connector {
                 }
                 Token::Listener => self.accept(),
                 Token::Guest(ticket) => {
-                    if let Some((knock, socket)) = self.lobby.hear(ticket, &self.context) {
-                        self.receive(knock, socket);
+                    if let Some((knock, session)) = self.lobby.hear(ticket, &self.context) {
+                        self.receive(knock, session);
                     }
                 }
                 Token::Dial(peer) => self.advance_dial(peer),
@@ -247,6 +252,6 @@ impl Service for Connector {
     }
 }
 
-fn is_shortage(error: &io::Error) -> bool {
+pub fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }

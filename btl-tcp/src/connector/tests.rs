@@ -39,8 +39,8 @@ impl Node {
 
     fn open_doors(&self, job: u64) -> &Doors {
         let (identity, card) =
-            (self.connector.context.identity.clone(), Card::of_listener(self.address));
-        let doors = Doors::new(identity, card.unwrap(), Directory::new(job, 2));
+            (self.connector.context.identity.clone(), Card::new(self.address, Vec::new()));
+        let doors = Doors::new(identity, card, Directory::new(job, 2));
         self.exchange().doors.get_or_init(|| Arc::new(doors))
     }
 
@@ -105,6 +105,26 @@ fn a_dead_address_and_another_jobs_are_passed_over() {
     run_until(&mut [&mut node, &mut peer, &mut foreigner], first_is_settled);
     assert!(node.outcome().is_ok() && peer.outcome().is_ok());
     assert_eq!((foreigner.strays(), foreigner.exchange().outcomes.is_rung()), (1, false));
+}
+
+#[test]
+fn an_address_where_something_listens_in_silence_holds_up_no_other() {
+    let (mut node, mut peer) = (Node::new(0, 1, PATIENCE), Node::new(1, 1, PATIENCE));
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    node.dial(&[silent.local_addr().unwrap(), peer.address]);
+    run_until(&mut [&mut node, &mut peer], first_is_settled);
+    assert!(node.outcome().is_ok() && peer.outcome().is_ok());
+}
+
+#[test]
+fn of_two_addresses_that_both_reach_a_slow_peer_one_is_kept() {
+    let (mut node, mut peer) = (Node::new(0, 1, PATIENCE), Node::new(1, 1, PATIENCE));
+    node.dial(&[peer.address, peer.address]);
+    run_until(&mut [&mut node], first_has_said_hello);
+    run_until(&mut [&mut peer, &mut node], |nodes| {
+        nodes[1].exchange().outcomes.is_rung() && nodes[0].strays() == 1
+    });
+    assert!(node.outcome().is_ok() && peer.outcome().is_ok());
 }
 
 #[test]

@@ -283,7 +283,7 @@ impl Endpoint for TcpEndpoint {
             cards.card(peer)?.map(|bytes| Card::decode(&bytes).ok_or_else(senseless)).transpose()?
         };
         let Some(card) = card else { return Ok(false) };
-        let routes = card.routes_from(self.card.host);
+        let routes = card.routes_from(&self.card);
         if routes.is_empty() {
             return Ok(false);
         }
