@@ -3,7 +3,7 @@
 //! A row's test reads only what all ranks agree on. It states a preference: short of the cases
 //! in `needs`, every algorithm is right for every shape of its family.
 
-use base::{Result, fail};
+use base::{Placement, Result, fail};
 
 use crate::algorithm::*;
 use crate::plan::Plan;
@@ -24,6 +24,10 @@ pub(crate) enum Needs {
     EqualBlocks,
     InPlace,
     TwoBuffers,
+    /// It is known where the ranks are.
+    Hosts,
+    /// Each host's ranks also follow one another, and blocks are equal.
+    HostsInOrder,
 }
 
 const KIB: usize = 1024;
@@ -45,6 +49,13 @@ macro_rules! table {
 }
 
 pub(crate) static INTRA: &[Row] = table! {
+    // The algorithms for long vectors cross the nearest ranks first, and so are in levels already.
+    Barrier, Hosts, two_level::barrier, |s| has_levels(s);
+    Bcast, Hosts, two_level::bcast, |s| has_levels(s);
+    Reduce, HostsInOrder, two_level::reduce, |s| has_levels(s) && !is_long(s, 64 * KIB);
+    Allreduce, HostsInOrder, two_level::allreduce, |s| has_levels(s) && !is_long(s, 64 * KIB);
+    Allgather, HostsInOrder, two_level::allgather, |s| has_levels(s) && share(s, s.key.output) < 32 * KIB;
+
     Barrier, Nothing, barrier::build, |_| true;
 
     Bcast, Nothing, bcast::scatter_allgather::build, |s|
@@ -102,6 +113,11 @@ pub(crate) static INTER: &[Row] = table! {
     ReduceScatter, TwoBuffers, inter::reduce_scatter, |_| true;
 };
 
+/// Whether there are several hosts, and some have several ranks.
+fn has_levels(shape: &Shape) -> bool {
+    shape.hosts.is_some_and(|hosts| (2..hosts.size()).contains(&hosts.hosts()))
+}
+
 fn share(shape: &Shape, bytes: usize) -> usize {
     bytes / shape.size()
 }
@@ -128,14 +144,20 @@ impl Row {
                 Needs::EqualBlocks => !shape.key.varying,
                 Needs::InPlace => shape.key.in_place,
                 Needs::TwoBuffers => !shape.key.in_place,
+                Needs::Hosts => shape.hosts.is_some(),
+                Needs::HostsInOrder => !shape.key.varying && shape.hosts.is_some_and(Placement::is_consecutive),
             }
     }
 
     pub fn plan(&self, shape: &Shape) -> Plan {
         let mut plan = Plan::default();
-        (self.build)(shape, &mut plan);
-        plan.wait();
+        self.extend(shape, &mut plan);
         plan
+    }
+
+    pub fn extend(&self, shape: &Shape, plan: &mut Plan) {
+        (self.build)(shape, plan);
+        plan.wait();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Everything that a plan may depend on.
 
-use base::Rank;
+use base::{Placement, Rank};
 
 use crate::call::Root;
 use crate::plan::{Area, Region};
@@ -71,6 +71,8 @@ pub(crate) struct Shape<'a> {
     /// Where the plan depends on unequal blocks, their running total from zero. For a
     /// neighbourhood, the number of sources, the sources, and then the destinations.
     pub list: &'a [usize],
+    /// Where the ranks are, if that is known.
+    pub hosts: Option<&'a Placement>,
 }
 
 impl Shape<'_> {

@@ -5,7 +5,7 @@ pub mod keel;
 pub mod mpicc;
 pub mod mpiexec;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -18,15 +18,22 @@ fn prefix() -> Result<PathBuf> {
     prefix.ok_or_else(|| error!(Other, "{} is not in a bin folder", program.display()))
 }
 
-/// As with other MPIs, a bare name that is not on `PATH` may be in the working directory.
-fn locate(program: &OsString) -> OsString {
-    let here = Path::new(".").join(program);
-    let on_path = || {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
-    };
+fn is_on_path(program: &OsStr) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
+/// As with other MPIs, a bare name that is not on `PATH` may be in the working directory. A program
+/// that is to run in another `folder` is looked for there first.
+fn locate(program: &OsStr, folder: Option<&Path>) -> OsString {
     let is_bare = !program.as_encoded_bytes().contains(&b'/');
-    if is_bare && here.is_file() && !on_path() { here.into() } else { program.clone() }
+    let places = folder.into_iter().chain([Path::new(".")]).map(|folder| folder.join(program));
+    let found = places.filter(|_| !is_bare || !is_on_path(program)).find(|path| path.is_file());
+    match found {
+        Some(path) if folder.is_some() => std::path::absolute(&path).unwrap_or(path).into(),
+        Some(path) if is_bare => path.into(),
+        _ => program.into(),
+    }
 }
 
 /// The exit code of a program that ended with `outcome`, whose error is printed.

@@ -2,6 +2,7 @@
 //! run whole jobs. The job tests use it as a library.
 
 pub mod bench;
+pub mod cluster;
 pub mod conformance;
 pub mod demo;
 pub mod dist;
@@ -9,6 +10,7 @@ pub mod generate;
 pub mod originals;
 pub mod provision;
 pub mod sandbox;
+pub mod scale;
 pub mod supervise;
 mod table;
 pub mod test;
@@ -89,12 +91,14 @@ fn cargo(arguments: &str) -> Command {
 
 /// Keeps the caller's own MPI settings, and any job that the caller is part of, out of `command`.
 pub fn clear_mpi_environment(command: &mut Command) {
-    const PREFIXES: [&str; 10] = [
+    const PREFIXES: [&str; 12] = [
         "KEEL_",
         "OMPI_",
         "PMI_",
         "PMIX_",
         "SLURM_",
+"PBS_",
+"PE_HOSTFILE",
         "MPIR_",
         "MPIEXEC_",
         "I_MPI_",

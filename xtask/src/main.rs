@@ -16,6 +16,8 @@ enum Task {
     Conformance(xtask::conformance::Options),
     /// Measures Keel beside four other MPIs
     Bench(xtask::bench::Options),
+    /// Measures start-up, memory and descriptors at 16, 64 and 256 ranks
+    Scale,
     /// Writes the generated pages of docs/
     Generate,
 }
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
         Task::Test => xtask::test::run(),
         Task::Conformance(options) => xtask::conformance::run(&options),
         Task::Bench(options) => xtask::bench::run(&options),
+        Task::Scale => xtask::scale::run(),
         Task::Generate => xtask::generate::write(),
     };
     outcome.map_or_else(

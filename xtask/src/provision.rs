@@ -20,6 +20,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("unshare", "util-linux"),
     ("pip3", "python3-pip"),
     ("mpiexec.mpich", "mpich"),
+    ("mpirun.openmpi", "openmpi-bin"),
     ("NPmpich2", "netpipe-mpich2"),
     ("NPopenmpi", "netpipe-openmpi"),
     ("hpcc", "hpcc"),

@@ -10,6 +10,7 @@ mod tree;
 pub mod barrier;
 pub mod inter;
 pub mod neighbour;
+pub mod two_level;
 
 pub mod allgather {
     pub mod direct;

@@ -3,7 +3,7 @@
 //! Processes are numbered through the first group and on through the second. Lengths are in units,
 //! whose size the user of a case chooses.
 
-use base::Rank;
+use base::{Placement, Rank};
 use datatype::{Basic, Buffer, Kernel, Op};
 
 use crate::select::{INTER, INTRA, Needs, Row};
@@ -80,7 +80,12 @@ pub struct Case {
     pub root: usize,
     /// Units in a block; the most, if they vary.
     pub count: usize,
+    /// The host of a rank.
+    pub hosts: Option<fn(usize) -> usize>,
 }
+
+/// Hosts of three ranks, hosts that grow from one rank, and three hosts that are dealt ranks in turn.
+const HOSTS: [fn(usize) -> usize; 3] = [|rank| rank / 3, |rank| (rank + 1).ilog2() as usize, |rank| rank % 3];
 
 /// Every algorithm in every form that it serves, on `size` ranks and `second_size` more.
 pub fn forms(size: usize, second_size: Option<usize>) -> Vec<(&'static Row, Case)> {
@@ -91,17 +96,20 @@ pub fn forms(size: usize, second_size: Option<usize>) -> Vec<(&'static Row, Case
         let may_vary = matches!(family, Gather | Scatter | Allgather | Alltoall | ReduceScatter);
         for (varying, in_place) in [(false, false), (false, true), (true, false), (true, true)] {
             let served = match row.needs {
-                Needs::Nothing => true,
-                Needs::EqualBlocks => !varying,
+                Needs::Nothing | Needs::Hosts => true,
+                Needs::EqualBlocks | Needs::HostsInOrder => !varying,
                 Needs::InPlace => in_place,
                 Needs::TwoBuffers => !in_place,
             };
             if served && (may_vary || !varying) && !(in_place && matches!(family, Barrier | Bcast))
             {
-                forms.push((
-                    row,
-                    Case { family, varying, in_place, size, second_size, root: 0, count: 1 },
-                ));
+                let hosts = match row.needs {
+                    Needs::Hosts => HOSTS.map(Some).to_vec(),
+                    Needs::HostsInOrder => HOSTS.map(Some)[..2].to_vec(),
+                    _ => vec![None],
+                };
+                let case = |hosts| Case { family, varying, in_place, size, second_size, root: 0, count: 1, hosts };
+                forms.extend(hosts.into_iter().map(|hosts| (row, case(hosts))));
             }
         }
     }
@@ -342,6 +350,7 @@ impl Case {
         let op = Operation::Predefined(Kernel::select(Op::Sum, Basic::Uint8).unwrap());
         let (members, mut list) = (self.members(me), Vec::new());
         let key = self.call(me, role, buffers, op, |call| call.split(members, &mut list).0);
-        then(&Shape { members, key: Key { grain: unit, ..key }, list: &list })
+        let hosts = self.hosts.map(|host| Placement::of((0..self.size).map(host)));
+        then(&Shape { members, key: Key { grain: unit, ..key }, list: &list, hosts: hosts.as_ref() })
     }
 }

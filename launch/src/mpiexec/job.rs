@@ -1,171 +1,199 @@
-//! The poll loop that runs a job, and with it those that it spawns.
+//! The loop that runs a job, and with it those that it spawns.
 //!
 //! The first failure ends the job. Only a rank that was already dying by then can still turn out to
 //! be the cause; whatever the others do afterwards is a consequence, and is not reported.
 
-use std::collections::HashMap;
-use std::io;
-use std::os::fd::AsFd;
-use std::process::Stdio;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::time::Duration;
 
 use base::{Deadline, OsContext, Process, Result, fail};
-use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{Signal, raise};
 use pmi::spawn::Spawn;
 
-use super::args::{App, RANKS_MAX};
-use super::output::{Sink, Source};
-use super::rank::{self, Place, Rank, Spawner};
+use super::args::{App, Style};
+use super::control::{Batch, Order, Report};
+use super::fleet::Fleet;
+use super::helper::AFTER_FINISH;
+use super::output::Sink;
+use super::pool::{HERE, Pool};
 use super::server::{self, Action, Server, Stage};
 use super::signals::{ENDING, Signals};
+use super::stdin::Tap;
 use super::verdict::{Exit, Verdict, Who};
 
 /// From SIGTERM to SIGKILL after a failure, so that all are gone within two seconds.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// From an ending signal that was passed on to SIGKILL.
 const AFTER_SIGNAL: Duration = Duration::from_secs(3);
+/// From SIGKILL to giving up the hosts that have not answered.
+const AFTER_KILL: Duration = Duration::from_secs(5);
 /// How long after its PMI socket closes a rank must have ended, unless it had finalized.
 const AFTER_HANGUP: Duration = Duration::from_millis(500);
-/// How long the ranks' children, such as a `tee`, may write on after the last rank has ended.
-const AFTER_LAST_RANK: Duration = Duration::from_millis(500);
 
 const LEFT: &str = "left the job without calling MPI_Finalize";
 
 enum Phase {
     Running,
-    /// `suspects` were dying before anything was sent to them.
-    Ending {
-        kill_at: Option<Deadline>,
-        suspects: Vec<Process>,
-    },
+    /// Until the ranks are killed.
+    Ending(Deadline),
+    /// Until hosts that still have ranks are given up.
+    Killed(Option<Deadline>),
 }
 
-struct Job {
+/// A spawned job whose caller waits for all its hosts to have started their ranks.
+struct Birth {
+    caller: Process,
+    ids: Range<u32>,
+    hosts: BTreeSet<usize>,
+}
+
+pub struct Job {
     signals: Signals,
     server: Server,
-    spawner: Spawner,
-    ranks: Vec<Rank>,
-    sources: Vec<Source>,
+    pool: Pool,
+    fleet: Fleet,
+    style: Style,
+    /// The host of each rank that has not ended.
+    running: BTreeMap<u32, usize>,
+    /// Whether the first rank is the singleton that started `mpiexec`, whose exit cannot be seen.
+    has_parent: bool,
+    births: HashMap<usize, Birth>,
     sink: Sink,
+    /// The bytes of each host's output that it has not been told were taken.
+    unacknowledged: HashMap<usize, usize>,
+    /// For a rank 0 on another host.
+    tap: Option<(usize, Tap)>,
+    /// The hosts whose last output is still to come.
+    finishing: BTreeSet<usize>,
     phase: Phase,
     verdict: Option<Verdict>,
     /// Ranks that closed their socket without finalizing, oldest first.
     hung_up: Vec<(Process, Deadline)>,
     /// Set by an ending signal: when to stop waiting for a stalled reader of the output.
     give_up_at: Option<Deadline>,
-    time_limit: Option<Deadline>,
+    /// Whether a command that was to start a helper may never end.
+    has_lost_hosts: bool,
 }
-
-/// Returns the job's exit status.
-pub fn run(apps: &[App], time_limit: Option<Duration>) -> Result<u8> {
-    let mut job = Job { time_limit: time_limit.map(Deadline::after), ..Job::new()? };
-    let (ranks, failure) = job.start(apps, super::stdin::for_first_rank()?);
-    job.add(apps, HashMap::new(), ranks);
-    if let Some(verdict) = failure {
-        job.fail(verdict);
-    }
-    job.finish()
-}
-
-/// Like [`run`], for a first job that is the singleton which started `mpiexec`.
-pub fn adopt_parent() -> Result<u8> {
-    let mut job = Job::new()?;
-    job.server.add_job(&[App { ranks: 1, ..App::default() }], HashMap::new());
-    job.ranks.push(Rank::parent()?);
-    job.finish()
-}
-
-type Started = Vec<(Rank, [Source; 2])>;
 
 impl Job {
-    fn new() -> Result<Self> {
-        let name = format!("keel_{}", std::process::id());
+    pub fn new(signals: Signals, pool: Pool, fleet: Fleet, style: Style) -> Result<Self> {
+        let (name, has_other_hosts) = (format!("keel_{}", std::process::id()), pool.names().len() > 1);
+        let slots = if has_other_hosts { pool.slots() } else { base::cores::allowed().len().max(pool.slots()) };
         Ok(Self {
-            signals: Signals::catch()?,
-            server: Server::new(name, super::spawn::universe_size()?),
-            spawner: Spawner::new()?,
-            ranks: Vec::new(),
-            sources: Vec::new(),
+            signals,
+            server: Server::new(name, super::spawn::universe_size(slots)?, has_other_hosts),
+            pool,
+            fleet,
+            style,
+            running: BTreeMap::new(),
+            has_parent: false,
+            births: HashMap::new(),
             sink: Sink::new(),
+            unacknowledged: HashMap::new(),
+            tap: None,
+            finishing: BTreeSet::new(),
             phase: Phase::Running,
             verdict: None,
             hung_up: Vec::new(),
             give_up_at: None,
-            time_limit: None,
+            has_lost_hosts: false,
         })
     }
 
-    /// Starts the next job's ranks, up to the first that fails. Only the first job is bound, since
-    /// it takes all the cores.
-    fn start(&self, apps: &[App], mut stdin: Stdio) -> (Started, Option<Verdict>) {
-        let apps = apps.iter().flat_map(|app| std::iter::repeat_n(app, app.ranks as usize));
-        let (job, size, mut started) = (self.server.jobs(), apps.clone().count(), Vec::new());
-        let cpus = if job == 0 { super::binding::plan(size) } else { None };
-        for (rank, app) in apps.enumerate() {
-            let cpus = cpus.as_ref().map(|cpus| &*cpus[rank]);
-            let place = Place { who: Who { job, rank }, size, cpus };
-            match self.spawner.spawn(&place, app, std::mem::replace(&mut stdin, Stdio::null())) {
-                Ok(rank) => started.push(rank),
-                Err(cause) => return (started, Some(not_started(place.who, app, cause))),
-            }
+    /// Returns the job's exit status. `time_limit` comes with what set it.
+    pub fn run(mut self, apps: &[App], time_limit: Option<(Duration, &str)>) -> Result<u8> {
+        self.start(apps, HashMap::new())?;
+        if self.running[&0] != HERE {
+            self.tap = Some((self.running[&0], Tap::new().cannot("take standard input")?));
         }
-        (started, None)
+        self.finish(time_limit.map(|(allowed, source)| (Deadline::after(allowed), source)))
     }
 
-    fn add(&mut self, apps: &[App], store: HashMap<String, String>, started: Started) {
-        self.server.add_job(apps, store);
-        for (rank, sources) in started {
-            self.ranks.push(rank);
-            self.sources.extend(sources);
+    /// Like [`run`](Self::run), for a first job that is the singleton which started `mpiexec`.
+    pub fn adopt_parent(mut self) -> Result<u8> {
+        self.fleet.own.adopt_parent()?;
+        self.server.add_job(&[(HERE, 0)], HashMap::new());
+        self.running.insert(0, HERE);
+        self.has_parent = true;
+        self.finish(None)
+    }
+
+    /// Returns the ranks' ids and their hosts.
+    fn start(&mut self, apps: &[App], store: HashMap<String, String>) -> Result<(Range<u32>, BTreeSet<usize>)> {
+        let places = self.pool.place(apps)?;
+        let mut ranks = BTreeMap::<usize, Vec<_>>::new();
+        for (rank, &(host, appnum)) in places.iter().enumerate() {
+            ranks.entry(host).or_default().push((rank, appnum));
         }
+        let hosts = BTreeSet::from_iter(ranks.keys().copied());
+        if let Some(&host) = hosts.iter().find(|&&host| self.fleet.is_gone(host)) {
+            places.iter().for_each(|place| self.pool.release(place.0));
+            fail!(Spawn, "{} could not be reached before", self.pool.names()[host]);
+        }
+        self.fleet.engage(hosts.iter().copied())?;
+        let (job, ids) = (self.server.jobs(), self.server.add_job(&places, store));
+        self.running.extend(ids.clone().zip(places.iter().map(|place| place.0)));
+        for (host, ranks) in ranks {
+            let batch = Batch {
+                job,
+                first_id: ids.start,
+                size: places.len(),
+                universe_size: self.server.universe_size(),
+                ranks,
+                apps: apps.to_vec(),
+                style: self.style.clone(),
+                host: self.pool.names()[host].clone(),
+            };
+            self.fleet.send(host, Order::Start(batch));
+        }
+        Ok((ids, hosts))
     }
 
     /// Starts all of a job or none of it. A failure is the caller's to handle.
-    fn spawn(&mut self, spawn: Spawn) -> Result<()> {
-        let size: u64 = spawn.programs.iter().map(|program| u64::from(program.ranks)).sum();
-        if !(1..=RANKS_MAX.into()).contains(&size) {
-            fail!(Spawn, "{size} processes are not allowed; give 1 to {RANKS_MAX}");
+    fn spawn(&mut self, caller: Process, spawn: Spawn) -> Result<()> {
+        if spawn.programs.iter().all(|program| program.ranks == 0) {
+            fail!(Spawn, "0 processes are not allowed; give 1 or more");
         }
         if !matches!(self.phase, Phase::Running) {
             fail!(Spawn, "the job is ending");
         }
         let apps = spawn.programs.iter().map(super::spawn::app).collect::<Result<Vec<_>>>()?;
-        let (started, failure) = self.start(&apps, Stdio::null());
-        if let Some(verdict) = failure {
-            fail!(Spawn, "{}", verdict.message);
-        }
         let store = spawn.store.into_iter().map(|(key, value)| (key, value.display().to_string()));
-        self.add(&apps, store.collect(), started);
+        let job = self.server.jobs();
+        let (ids, hosts) = self.start(&apps, store.collect())?;
+        self.births.insert(job, Birth { caller, ids, hosts });
         Ok(())
     }
 
-    fn finish(mut self) -> Result<u8> {
-        while self.ranks.iter().any(Rank::is_running) {
-            self.turn(self.time_limit)?;
-            if let Some(limit) = self.time_limit.take_if(|limit| limit.has_passed()) {
-                self.fail(Verdict::of_time_limit(limit.allowed()));
+    fn finish(mut self, mut time_limit: Option<(Deadline, &str)>) -> Result<u8> {
+        self.hear_all();
+        while !self.running.is_empty() {
+            self.turn(time_limit.map(|limit| limit.0))?;
+            if let Some((limit, source)) = time_limit.take_if(|limit| limit.0.has_passed()) {
+                self.fail(Verdict::of_time_limit(limit.allowed(), source));
             }
         }
-        let linger = Deadline::after(AFTER_LAST_RANK);
-        while !self.sources.is_empty() && !linger.has_passed() {
-            self.turn(Some(linger))?;
-        }
-        self.signal_all(Signal::SIGKILL);
-        for source in std::mem::take(&mut self.sources) {
-            source.finish(&mut self.sink);
-        }
+        self.finishing = self.fleet.linked().chain([HERE]).collect();
+        self.fleet.send_to_all(&Order::Finish);
+        self.hear_all();
         // The last write can itself fail, and so change the verdict.
         self.flush()?;
-        let Some(verdict) = self.verdict.take() else { return Ok(0) };
-        self.sink.say(&verdict.message);
+        let verdict = self.verdict.take();
+        verdict.iter().for_each(|verdict| self.sink.say(&verdict.message));
         self.flush()?;
-        Ok(verdict.status)
+        let deadline = Deadline::after(AFTER_FINISH);
+        while self.fleet.own.has_calls() && !self.has_lost_hosts && !deadline.has_passed() {
+            self.turn(Some(deadline))?;
+        }
+        Ok(verdict.map_or(0, |verdict| verdict.status))
     }
 
     fn flush(&mut self) -> Result<()> {
         self.write();
-        while self.sink.poll_fd().is_some() && !self.give_up_at.is_some_and(|at| at.has_passed()) {
+        while (self.sink.poll_fd().is_some() || !self.finishing.is_empty())
+            && !self.give_up_at.is_some_and(|at| at.has_passed())
+        {
             self.turn(self.give_up_at)?;
         }
         Ok(())
@@ -173,120 +201,184 @@ impl Job {
 
     /// Sleeps until something happens or is due, and deals with it.
     fn turn(&mut self, latest: Option<Deadline>) -> Result<()> {
-        let sources = if self.sink.has_room() { &self.sources[..] } else { &[] };
-        let (connected, mut fds): (Vec<_>, Vec<_>) = (0..)
-            .zip(&self.ranks)
-            .filter_map(|(id, rank)| Some((Process(id), rank.poll_fd()?)))
-            .unzip();
-        fds.extend(sources.iter().map(Source::poll_fd));
-        fds.push(PollFd::new(self.signals.as_fd(), PollFlags::POLLIN));
-        fds.extend(self.sink.poll_fd());
-        let due = sources.iter().map(Source::prompt_due).chain([latest, self.alarm()]);
-        base::fd::wait(&mut fds, due.flatten().min_by_key(Deadline::remaining))
-            .cannot("wait for the ranks")?;
+        self.fleet.flush();
+        let tap = self.tap.as_ref().and_then(|(_, tap)| tap.poll_fd());
+        let is_tapping = tap.is_some();
+        let fds = self.fleet.poll_fds().chain(tap).chain(self.sink.poll_fd());
+        let mut ready = self.signals.wait(fds, self.fleet.due().chain(latest).chain(self.alarm()))?;
 
-        let ready: Vec<_> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
-        let (requests, rest) = ready.split_at(connected.len());
-        let (outputs, rest) = rest.split_at(sources.len());
-        let mut outputs = outputs.iter();
-        self.sources.retain_mut(|source| {
-            outputs.next().is_none_or(|&readable| source.serve(readable, &mut self.sink))
-        });
-        for (&id, _) in connected.iter().zip(requests).filter(|(_, ready)| **ready) {
-            self.serve(id);
+        self.fleet.serve(&mut ready);
+        if let Some((host, tap)) = self.tap.as_mut().filter(|_| is_tapping && ready.next() == Some(true)) {
+            self.fleet.send(*host, Order::Input(tap.read()));
         }
-        while let Some(signal) = rest[0].then(|| self.signals.next()).flatten() {
+        self.hear_all();
+        while let Some(signal) = self.signals.next() {
             self.on_signal(signal);
         }
-        self.write();
         self.check();
+        self.hear_all();
+        self.write();
         Ok(())
     }
 
-    fn serve(&mut self, id: Process) {
-        let who = self.server.who(id);
-        let was_connected = self.ranks[id.index()].poll_fd().is_some();
-        for request in self.ranks[id.index()].requests() {
-            match self.server.handle(id, &request) {
-                Some(Action::Reply(line)) => self.ranks[id.index()].reply(&line),
-                Some(Action::ReplyToAll(ids, line)) => {
-                    self.ranks[ids].iter().for_each(|rank| rank.reply(line))
+    fn hear_all(&mut self) {
+        while let Some((host, report)) = self.fleet.next_report() {
+            match report {
+                Report::Started { job, failure } => self.on_started(host, job, failure),
+                Report::Request(id, line) => self.on_request(Process(id), host, &line),
+                Report::HungUp(id) => self.on_hangup(Process(id)),
+                Report::Exited { id, exit, is_suspect } => self.on_exit(Process(id), exit, is_suspect),
+                Report::Output(stream, bytes) => {
+                    *self.unacknowledged.entry(host).or_default() += bytes.len();
+                    self.sink.push(stream, bytes);
                 }
-                Some(Action::Wait) => {}
-                Some(Action::Spawn(spawn)) => {
-                    let reply = server::spawn_reply(self.spawn(spawn));
-                    self.ranks[id.index()].reply(&reply);
+                Report::WantsInput => self.tap.iter_mut().for_each(|(_, tap)| tap.open()),
+                Report::Trouble(message) => self.on_trouble(host, message),
+                Report::Finished => {
+                    self.finishing.remove(&host);
+                    self.fleet.hang_up(host);
                 }
-                Some(Action::Abort { status, message }) => {
-                    self.on_abort(id, Verdict::of_abort(who, status, message));
-                }
-                None => {
-                    let request = pmi::wire::excerpt(&request);
-                    let what = format!("sent a PMI request that mpiexec does not know: {request}");
-                    self.fail(Verdict::of_rank(who, &what));
-                }
+                Report::Arrived { .. } | Report::CallEnded(..) => {}
             }
         }
-        let is_connected = self.ranks[id.index()].poll_fd().is_some();
-        if was_connected && !is_connected && self.server.stage(id) == Stage::Joined {
-            // No exit status will come from a parent, and it matters only to the ranks it leaves.
-            if !self.ranks[id.index()].is_parent() {
-                self.hung_up.push((id, Deadline::after(AFTER_HANGUP)));
-            } else if self.ranks.iter().any(Rank::is_running) {
-                self.fail(Verdict::of_rank(who, LEFT));
+    }
+
+    fn who(&self, id: Process) -> Who {
+        let (job, rank, host) = self.server.locate(id);
+        Who { job, rank, host: self.pool.names()[host].clone() }
+    }
+
+    fn reply(&mut self, id: Process, line: String) {
+        self.fleet.send(self.server.locate(id).2, Order::Reply(id.0..id.0 + 1, line));
+    }
+
+    fn on_started(&mut self, host: usize, job: usize, failure: Option<Verdict>) {
+        let Some(birth) = self.births.get_mut(&job) else {
+            return failure.into_iter().filter(|_| job == 0).for_each(|verdict| self.fail(verdict));
+        };
+        birth.hosts.remove(&host);
+        if birth.hosts.is_empty() || failure.is_some() {
+            self.end_birth(job, failure.map(|verdict| verdict.message));
+        }
+    }
+
+    fn end_birth(&mut self, job: usize, failure: Option<String>) {
+        let Some(Birth { caller, ids, .. }) = self.births.remove(&job) else { return };
+        if failure.is_some() {
+            self.server.cancel(job);
+            self.fleet.send_to_all(&Order::Kill(ids));
+        }
+        self.reply(caller, server::spawn_reply(failure.as_deref()));
+    }
+
+    fn on_request(&mut self, id: Process, host: usize, request: &[u8]) {
+        if self.server.is_cancelled(id) {
+            return;
+        }
+        match self.server.handle(id, request) {
+            Some(Action::Reply(line)) => self.reply(id, line),
+            Some(Action::ReplyToAll(ids, line)) => self.fleet.send_to_all(&Order::Reply(ids, line.into())),
+            Some(Action::Wait) => {}
+            Some(Action::Spawn(spawn)) => {
+                if let Err(cause) = self.spawn(id, spawn) {
+                    self.reply(id, server::spawn_reply(Some(cause.message())));
+                }
             }
+            Some(Action::Abort { status, message }) => {
+                self.fail_sparing(Verdict::of_abort(&self.who(id), status, message), Some(id.0));
+                // It waits for this. SIGTERM would run its handlers, and an abort runs nothing.
+                self.fleet.send(host, Order::Kill(id.0..id.0 + 1));
+            }
+            None => {
+                let request = pmi::wire::excerpt(request);
+                let what = format!("sent a PMI request that mpiexec does not know: {request}");
+                self.fail(Verdict::of_rank(&self.who(id), &what));
+            }
+        }
+    }
+
+    fn on_hangup(&mut self, id: Process) {
+        let is_early = self.server.stage(id) == Stage::Joined && !self.server.is_cancelled(id);
+        if self.has_parent && id.0 == 0 {
+            // No exit status will come from a parent, and it matters only to the ranks it leaves.
+            self.running.remove(&0);
+            if is_early && !self.running.is_empty() {
+                self.fail(Verdict::of_rank(&self.who(id), LEFT));
+            }
+        } else if is_early {
+            self.hung_up.push((id, Deadline::after(AFTER_HANGUP)));
+        }
+    }
+
+    fn on_exit(&mut self, id: Process, exit: Exit, is_suspect: bool) {
+        let Some(host) = self.running.remove(&id.0) else { return };
+        let verdict = Verdict::of_exit(&self.who(id), exit, self.server.stage(id));
+        match verdict.filter(|_| is_suspect && !self.server.is_cancelled(id)) {
+            Some(verdict) if verdict.ends_the_job() && matches!(self.phase, Phase::Running) => self.fail(verdict),
+            Some(verdict) => verdict.contest(&mut self.verdict),
+            None => {}
+        }
+        self.pool.release(host);
+        self.server.note_exit(id);
+    }
+
+    /// A host that only spawned ranks were waiting for fails their spawn, and not the job.
+    fn on_trouble(&mut self, host: usize, message: String) {
+        let births = self.births.iter().filter(|(_, birth)| birth.hosts.contains(&host));
+        for job in Vec::from_iter(births.map(|(&job, _)| job)) {
+            self.end_birth(job, Some(message.clone()));
+        }
+        let mut ranks = self.running.iter().filter(|(_, at)| **at == host);
+        if ranks.any(|(&id, _)| !self.server.is_cancelled(Process(id))) {
+            let verdict = Verdict::of_host(message);
+            match self.phase {
+                Phase::Running => self.fail(verdict),
+                // Its ranks' peers may have been heard first.
+                _ => verdict.contest(&mut self.verdict),
+            }
+        }
+        if self.fleet.is_gone(host) {
+            self.forget(host);
+        }
+    }
+
+    /// Nothing more will be heard of it.
+    fn forget(&mut self, host: usize) {
+        self.has_lost_hosts = true;
+        self.finishing.remove(&host);
+        let ranks = self.running.iter().filter(|(_, at)| **at == host);
+        for id in Vec::from_iter(ranks.map(|(&id, _)| Process(id))) {
+            self.on_exit(id, Exit::Code(0), false);
         }
     }
 
     fn on_signal(&mut self, signal: Signal) {
         if signal == Signal::SIGCHLD {
-            while let Some((pid, exit)) = rank::reap() {
-                if let Some(index) = self.ranks.iter().position(|rank| rank.is(pid)) {
-                    self.on_exit(Process(index as u32), exit);
-                }
-            }
-            return;
+            return self.fleet.own.reap();
         }
         if ENDING.contains(&signal) {
-            self.give_up_at.get_or_insert(Deadline::after(AFTER_SIGNAL));
+            let at = *self.give_up_at.get_or_insert(Deadline::after(AFTER_SIGNAL));
             if let Phase::Running = self.phase {
-                self.verdict = Some(Verdict::of_signal(signal));
-                self.phase = Phase::Ending { kill_at: self.give_up_at, suspects: Vec::new() };
+                self.end(Verdict::of_signal(signal), &Order::Absolve, at);
             }
         }
-        self.signal_all(signal);
+        self.fleet.send_to_all(&Order::Signal(signal as i32));
         if signal == Signal::SIGTSTP {
+            self.fleet.flush();
             let _ = raise(Signal::SIGSTOP);
         }
     }
 
-    fn on_abort(&mut self, id: Process, verdict: Verdict) {
-        self.fail_sparing(verdict, Some(id));
-        // It waits for this. SIGTERM would run its handlers, and an abort runs nothing.
-        self.ranks[id.index()].signal(Signal::SIGKILL);
-        if let Phase::Ending { suspects, .. } = &mut self.phase {
-            suspects.retain(|&suspect| suspect != id);
-        }
-    }
-
-    fn on_exit(&mut self, id: Process, exit: Exit) {
-        self.ranks[id.index()].record(exit);
-        // Its last request may be an abort, which explains the exit.
-        self.serve(id);
-        match (Verdict::of_exit(self.server.who(id), exit, self.server.stage(id)), &self.phase) {
-            (Some(verdict), Phase::Running) if verdict.ends_the_job() => self.fail(verdict),
-            (Some(verdict), Phase::Running) => verdict.contest(&mut self.verdict),
-            (Some(verdict), Phase::Ending { suspects, .. }) if suspects.contains(&id) => {
-                verdict.contest(&mut self.verdict);
-            }
-            _ => {}
-        }
-        self.server.note_exit(id);
-    }
-
     fn write(&mut self) {
-        if let Err(cause) = self.sink.write() {
+        let outcome = self.sink.write();
+        while let Some(stream) = self.sink.newly_closed() {
+            self.fleet.send_to_all(&Order::Close(stream));
+        }
+        if let Err(cause) = outcome {
             self.fail(Verdict::new(format!("cannot write the job's output: {cause}"), 1));
+        }
+        if self.sink.has_room() {
+            self.unacknowledged.drain().for_each(|(host, bytes)| self.fleet.send(host, Order::Shown(bytes)));
         }
     }
 
@@ -294,25 +386,31 @@ impl Job {
     fn alarm(&self) -> Option<Deadline> {
         match self.phase {
             Phase::Running => self.hung_up.first().map(|&(_, due)| due),
-            Phase::Ending { kill_at, .. } => kill_at,
+            Phase::Ending(due) => Some(due),
+            Phase::Killed(due) => due,
         }
     }
 
     /// Looks for what no single event shows.
     fn check(&mut self) {
         let is_due = self.alarm().is_some_and(|due| due.has_passed());
-        match (&mut self.phase, self.server.deserter()) {
+        match (&self.phase, self.server.deserter()) {
             (Phase::Running, Some(id)) => {
                 let what = "exited without calling MPI_Init, where other ranks wait for it";
-                self.fail(Verdict::of_rank(self.server.who(id), what));
+                self.fail(Verdict::of_rank(&self.who(id), what));
             }
-            (Phase::Running, _) if is_due => {
-                let id = self.hung_up[0].0;
-                self.fail(Verdict::of_rank(self.server.who(id), LEFT));
+            (Phase::Running, _) if is_due => self.fail(Verdict::of_rank(&self.who(self.hung_up[0].0), LEFT)),
+            (Phase::Ending(_), _) if is_due => {
+                self.phase = Phase::Killed(Some(Deadline::after(AFTER_KILL)));
+                self.fleet.send_to_all(&Order::Signal(Signal::SIGKILL as i32));
             }
-            (Phase::Ending { kill_at, .. }, _) if is_due => {
-                *kill_at = None;
-                self.signal_all(Signal::SIGKILL);
+            (Phase::Killed(_), _) if is_due => {
+                self.phase = Phase::Killed(None);
+                let silent = self.running.values().chain(&self.finishing).filter(|&&host| host != HERE);
+                for host in BTreeSet::from_iter(silent.copied()) {
+                    self.fleet.hang_up(host);
+                    self.forget(host);
+                }
             }
             _ => {}
         }
@@ -323,26 +421,15 @@ impl Job {
     }
 
     /// Ends the job, unless it is ending already.
-    fn fail_sparing(&mut self, verdict: Verdict, spared: Option<Process>) {
+    fn fail_sparing(&mut self, verdict: Verdict, spared: Option<u32>) {
         if let Phase::Running = self.phase {
-            let ranks = || (0..).map(Process).zip(&self.ranks);
-            let suspects = ranks().filter(|(_, rank)| rank.is_dying()).map(|(id, _)| id).collect();
-            for (_, rank) in ranks().filter(|&(id, _)| Some(id) != spared) {
-                rank.signal(Signal::SIGTERM);
-            }
-            self.verdict = Some(verdict);
-            self.phase = Phase::Ending { kill_at: Some(Deadline::after(AFTER_FAILURE)), suspects };
+            self.end(verdict, &Order::End { spared }, Deadline::after(AFTER_FAILURE));
         }
     }
 
-    fn signal_all(&self, signal: Signal) {
-        self.ranks.iter().for_each(|rank| rank.signal(signal));
+    fn end(&mut self, verdict: Verdict, order: &Order, kill_at: Deadline) {
+        (self.verdict, self.phase) = (Some(verdict), Phase::Ending(kill_at));
+        self.fleet.abandon_awaited().into_iter().for_each(|host| self.forget(host));
+        self.fleet.send_to_all(order);
     }
-}
-
-/// The statuses are the shell's.
-fn not_started(who: Who, app: &App, cause: io::Error) -> Verdict {
-    let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-    let action = format!("start {} as {who}", app.program.display());
-    Verdict::new(Err::<(), _>(cause).cannot(action).unwrap_err().to_string(), status)
 }

@@ -1,48 +1,75 @@
 //! `mpiexec`: starts a job, and those that it spawns, and sees them to their end.
 //!
-//! What concerns the whole job does no input or output: `server` answers PMI, and `verdict` decides
-//! what ended the job. What concerns one host's processes is in `binding`, `rank` and `output`.
-//! One poll loop, in `job`, joins the two.
+//! `job` decides for the whole job: `pool` places ranks, `server` answers PMI, and `verdict` says
+//! what ended it. It gives orders (`control`) to its `fleet` of hosts. Each `host` runs its own
+//! processes; on any but the first that is done in a `helper`, which an `agent` has started and
+//! which is heard over a `link`.
 
+mod agent;
 mod args;
 mod binding;
+mod call;
+mod control;
+mod fleet;
+mod helper;
+mod host;
+mod hosts;
 mod job;
+mod link;
 mod output;
+mod pool;
 mod rank;
+mod scheduler;
 mod server;
 mod signals;
 mod spawn;
 mod stdin;
 mod verdict;
 
-use std::time::Duration;
-
-use base::settings::Value;
+use args::{Options, Request};
 use base::{Result, Settings, error};
-
-use args::Request;
+use fleet::Fleet;
+use job::Job;
+use pool::Pool;
+use scheduler::Allocation;
+use signals::Signals;
 
 pub fn main() -> Result<u8> {
     match args::parse(std::env::args_os().skip(1))? {
         Request::Help => crate::print(args::USAGE),
         Request::Version => crate::print(&format!("mpiexec (Keel MPI) {}\n", base::VERSION)),
-        Request::Adopt => job::adopt_parent(),
-        Request::Run(apps) => {
-            // Here a bad setting is reported once, and not by every rank.
-            mpi_core::registry::check(&Settings::from_env()?)?;
-            job::run(&apps, time_limit()?)
-        }
+        Request::Adopt => prepare(&Options::default(), Settings::default(), None)?.adopt_parent(),
+        Request::Serve(name, file) => helper::serve(&name, file.as_deref()),
+        Request::Run(options) => run(&options),
     }
 }
 
-/// The variable is the one that the other launchers read. As there, zero or less is no limit.
-fn time_limit() -> Result<Option<Duration>> {
-    let text = std::env::var("MPIEXEC_TIMEOUT").unwrap_or_default();
-    let text = text.trim();
-    if text.is_empty() || text.parse::<i64>().is_ok_and(|seconds| seconds <= 0) {
-        return Ok(None);
+fn run(options: &Options) -> Result<u8> {
+    let variable = |name: &str| {
+        let given = options.style.environment.iter().rfind(|each| each.0 == name);
+        let value = given.map(|each| each.1.clone()).or_else(|| std::env::var_os(name))?;
+        Some(value.to_string_lossy().into_owned())
+    };
+    // Here a bad setting is reported once, and not by every rank.
+    let settings = Settings::from_lookup(variable)?;
+    mpi_core::registry::check(&settings)?;
+    if !options.unknown_keys.is_empty() {
+        base::say(format_args!("warning: --mca {} means nothing to Keel", options.unknown_keys.join(", ")));
     }
-    let refusal =
-        || error!(Arg, "MPIEXEC_TIMEOUT={text} is not allowed; give {}", Duration::ALLOWED);
-    Duration::parse(text).map(Some).ok_or_else(refusal)
+    let text = variable("MPIEXEC_TIMEOUT").unwrap_or_default();
+    let from_variable = args::time_limit(text.trim())
+        .map_err(|why| error!(Arg, "MPIEXEC_TIMEOUT={text} is not allowed; {why}"))?;
+    let time_limit = options.time_limit.zip(Some("--timeout")).or(from_variable.zip(Some("MPIEXEC_TIMEOUT")));
+    prepare(options, settings, scheduler::allocation(variable)?)?.run(&options.apps, time_limit)
+}
+
+fn prepare(options: &Options, settings: Settings, allocation: Option<Allocation>) -> Result<Job> {
+    // Before any thread starts, so that none takes a signal.
+    let signals = Signals::catch()?;
+    let Options { hosts, apps, per_host, style, .. } = options;
+    let (scheduler, granted) = allocation.map(|each| (each.agent, each.hosts)).unzip();
+    let per_host = per_host.or_else(|| style.policy.ranks_per_host());
+    let pool = Pool::new(hosts, &granted.unwrap_or_default(), apps, per_host, style.policy.by_host);
+    let fleet = Fleet::new(pool.names(), settings, scheduler)?;
+    Job::new(signals, pool, fleet, style.clone())
 }

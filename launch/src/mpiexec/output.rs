@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use base::Deadline;
 use nix::poll::{PollFd, PollFlags};
+use serde::{Deserialize, Serialize};
 
 /// How long a line without its newline waits before it is shown as a prompt.
 const PROMPT_DELAY: Duration = Duration::from_millis(250);
@@ -20,7 +21,29 @@ const LINE_MAX_BYTES: usize = 4 << 20;
 /// With more than this queued, the ranks' pipes are left to fill.
 const QUEUE_MAX_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What stands before each line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Label {
+    #[default]
+    None,
+    /// As by Hydra's `-l`.
+    Rank,
+    /// As by Open MPI's `--tag-output`.
+    Tag,
+}
+
+impl Label {
+    pub fn text(self, job: usize, rank: usize, stream: Stream) -> String {
+        match (self, stream) {
+            (Self::None, _) => String::new(),
+            (Self::Rank, _) => format!("[{rank}] "),
+            (Self::Tag, Stream::Out) => format!("[{},{rank}]<stdout>:", job + 1),
+            (Self::Tag, Stream::Err) => format!("[{},{rank}]<stderr>:", job + 1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
     Out = 1,
     Err = 2,
@@ -73,13 +96,15 @@ impl Lines {
 /// One output stream of one rank.
 pub struct Source {
     pipe: PipeReader,
-    stream: Stream,
+    pub stream: Stream,
     lines: Lines,
+    label: String,
+    in_mid_line: bool,
 }
 
 impl Source {
-    pub fn new(pipe: PipeReader, stream: Stream) -> Self {
-        Self { pipe, stream, lines: Lines::default() }
+    pub fn new(pipe: PipeReader, stream: Stream, label: String) -> Self {
+        Self { pipe, stream, lines: Lines::default(), label, in_mid_line: false }
     }
 
     pub fn poll_fd(&self) -> PollFd<'_> {
@@ -90,55 +115,61 @@ impl Source {
         self.lines.prompt_due
     }
 
-    /// Does what is due after a poll, and says whether the source is still of use. When nobody
-    /// reads the job's output it is not, and closing it tells the rank as a pipeline would.
-    pub fn serve(&mut self, readable: bool, sink: &mut Sink) -> bool {
-        let mut open = !sink.closed.contains(&self.stream);
-        if readable {
-            match base::fd::retry(|| self.pipe.read(&mut sink.buffer)) {
-                Ok(count @ 1..) => {
-                    let ready = self.lines.push(&sink.buffer[..count]);
-                    sink.push(self.stream, ready);
-                }
-                _ => open = false,
-            }
-        }
-        if !open || !readable && self.prompt_due().is_some_and(|due| due.has_passed()) {
-            sink.push(self.stream, self.lines.take());
-        }
-        open
+    /// Does what is due after a poll. Returns what is ready to be shown, and whether more may come.
+    pub fn serve(&mut self, readable: bool, buffer: &mut [u8]) -> (Vec<u8>, bool) {
+        let (ready, is_open) = match readable.then(|| base::fd::retry(|| self.pipe.read(buffer))) {
+            Some(Ok(count @ 1..)) => (self.lines.push(&buffer[..count]), true),
+            Some(_) => (self.lines.take(), false),
+            None if self.prompt_due().is_some_and(|due| due.has_passed()) => (self.lines.take(), true),
+            None => (Vec::new(), true),
+        };
+        (self.labelled(ready), is_open)
     }
 
-    /// Passes on what the pipe holds now, whoever may still have it open.
-    pub fn finish(mut self, sink: &mut Sink) {
-        let readable = is_ready(self.poll_fd());
-        self.serve(readable, sink);
-        sink.push(self.stream, self.lines.take());
+    /// What the pipe holds now, whoever may still have it open.
+    pub fn finish(mut self, buffer: &mut [u8]) -> Vec<u8> {
+        let (ready, _) = self.serve(is_ready(self.poll_fd()), buffer);
+        let rest = self.lines.take();
+        [ready, self.labelled(rest)].concat()
+    }
+
+    fn labelled(&mut self, bytes: Vec<u8>) -> Vec<u8> {
+        if self.label.is_empty() {
+            return bytes;
+        }
+        let mut labelled = Vec::new();
+        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+            if !std::mem::replace(&mut self.in_mid_line, !line.ends_with(b"\n")) {
+                labelled.extend(self.label.as_bytes());
+            }
+            labelled.extend(line);
+        }
+        labelled
     }
 }
 
-fn is_ready(fd: PollFd) -> bool {
+pub fn is_ready(fd: PollFd) -> bool {
     base::fd::wait(&mut [fd], Some(Deadline::after(Duration::ZERO))).unwrap_or(false)
 }
 
 pub struct Sink {
-    /// One read into this empties a pipe of the largest size that a rank can ask for.
-    buffer: Vec<u8>,
     queue: VecDeque<(Stream, Vec<u8>)>,
     front_written: usize,
     queued_bytes: usize,
     closed: Vec<Stream>,
+    /// How many of those the hosts have been told of.
+    announced: usize,
     in_mid_line: bool,
 }
 
 impl Sink {
     pub fn new() -> Self {
         Self {
-            buffer: vec![0; 1 << 20],
             queue: VecDeque::new(),
             front_written: 0,
             queued_bytes: 0,
             closed: Vec::new(),
+            announced: 0,
             in_mid_line: false,
         }
     }
@@ -158,7 +189,11 @@ impl Sink {
         self.push(Stream::Err, format!("{newline}keel: {message}\n").into_bytes());
     }
 
-    fn push(&mut self, stream: Stream, bytes: Vec<u8>) {
+    pub fn newly_closed(&mut self) -> Option<Stream> {
+        self.closed.get(self.announced).copied().inspect(|_| self.announced += 1)
+    }
+
+    pub fn push(&mut self, stream: Stream, bytes: Vec<u8>) {
         if let Some(&last) = bytes.last().filter(|_| !self.closed.contains(&stream)) {
             self.in_mid_line = last != b'\n';
             self.queued_bytes += bytes.len();

@@ -4,7 +4,6 @@
 //! Ctrl-C arrives once, through `mpiexec`. They stay in one session, because the scheduler may treat
 //! sessions as rivals, and yielding to another rank then does nothing.
 
-use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
@@ -20,21 +19,40 @@ use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
 use nix::unistd::{Pid, getppid};
 use pmi::wire::LINE_MAX_BYTES;
 
+use crate::drop_in::DropIn;
+
 use super::args::App;
+use super::control::Batch;
 use super::output::{Source, Stream};
-use super::verdict::{Exit, Who};
+use super::verdict::Exit;
 
 /// What all ranks start with.
 pub struct Spawner {
-    drop_in: [(&'static str, OsString); 2],
+    drop_in: DropIn,
     open_files: (rlim_t, rlim_t),
 }
 
 /// Where one rank stands in its job.
 pub struct Place<'a> {
-    pub who: Who,
-    pub size: usize,
+    pub batch: &'a Batch,
+    pub rank: usize,
+    pub local_rank: usize,
     pub cpus: Option<&'a [usize]>,
+}
+
+impl Place<'_> {
+    /// Under the names that the other launchers give them, since wrapper scripts read those.
+    fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let Self { batch, rank, local_rank, .. } = *self;
+        let all: [(&[&str], usize); 5] = [
+            (&["PMI_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK"], rank),
+            (&["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"], batch.size),
+            (&["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MV2_COMM_WORLD_LOCAL_RANK"], local_rank),
+            (&["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"], batch.ranks.len()),
+            (&["OMPI_UNIVERSE_SIZE"], batch.universe_size),
+        ];
+        all.into_iter().flat_map(|(names, value)| names.iter().map(move |&name| (name, value.to_string())))
+    }
 }
 
 impl Spawner {
@@ -42,15 +60,20 @@ impl Spawner {
         // Each rank costs three descriptors here, but gets the limit that the user set.
         let open_files = getrlimit(Resource::RLIMIT_NOFILE).cannot("read RLIMIT_NOFILE")?;
         base::fd::raise_open_file_limit();
-        Ok(Self { drop_in: crate::drop_in::environment()?, open_files })
+        Ok(Self { drop_in: DropIn::find()?, open_files })
     }
 
     pub fn spawn(&self, place: &Place, app: &App, stdin: Stdio) -> io::Result<(Rank, [Source; 2])> {
         let (socket, their_socket) = UnixStream::pair()?;
         let ((out, their_out), (err, their_err)) = (io::pipe()?, io::pipe()?);
         let pmi_fd = their_socket.as_raw_fd();
-        let mut command = Command::new(crate::locate(&app.program));
-        if place.who.is_spawned() {
+        let mut command = Command::new(crate::locate(&app.program, app.directory.as_deref()));
+        let given = || place.batch.style.environment.iter().chain(&app.environment).cloned();
+        let variable = |name: &str| given().rfind(|each| each.0 == name).map(|each| each.1).or_else(|| std::env::var_os(name));
+        // Or a Fortran rank's last words stay in its buffer.
+        const UNBUFFERED: &str = "GFORTRAN_UNBUFFERED_PRECONNECTED";
+        command.env(UNBUFFERED, variable(UNBUFFERED).unwrap_or("y".into()));
+        if place.batch.job > 0 {
             command.env("PMI_SPAWNED", "1").env_remove("KEEL_SINGLETON");
         } else {
             command.env_remove("PMI_SPAWNED");
@@ -60,11 +83,10 @@ impl Spawner {
         }
         command
             .args(&app.arguments)
-            .envs(self.drop_in.clone())
-            .envs(app.environment.iter().cloned())
+            .envs(given())
+            .envs(self.drop_in.environment(variable))
+            .envs(place.variables())
             .env("PMI_FD", pmi_fd.to_string())
-            .env("PMI_RANK", place.who.rank.to_string())
-            .env("PMI_SIZE", place.size.to_string())
             .stdin(stdin)
             .stdout(their_out)
             .stderr(their_err)
@@ -88,7 +110,9 @@ impl Spawner {
         // SAFETY: `prepare` makes only system calls, and allocates nothing.
         let pid = Pid::from_raw(unsafe { command.pre_exec(prepare) }.spawn()?.id() as i32);
         let rank = Rank::new(pid, socket, false);
-        Ok((rank, [Source::new(out, Stream::Out), Source::new(err, Stream::Err)]))
+        let label = |stream| place.batch.style.label.text(place.batch.job, place.rank, stream);
+        let sources = [(out, Stream::Out), (err, Stream::Err)];
+        Ok((rank, sources.map(|(pipe, stream)| Source::new(pipe, stream, label(stream)))))
     }
 }
 
@@ -143,15 +167,11 @@ impl Rank {
         Ok(Self::new(getppid(), socket.into(), true))
     }
 
-    pub fn is_parent(&self) -> bool {
-        self.is_parent
-    }
-
     pub fn is(&self, pid: Pid) -> bool {
         self.is_running() && self.pid == pid
     }
 
-    pub fn is_running(&self) -> bool {
+    fn is_running(&self) -> bool {
         self.exit.is_none() && (!self.is_parent || self.socket.is_some())
     }
 

@@ -6,12 +6,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use base::Process;
+use base::{Placement, Process};
 use pmi::spawn::{self, Spawn};
 use pmi::wire::{self, Line};
-
-use super::args::App;
-use super::verdict::Who;
 
 /// How far a rank has come. A script may take it through the last two several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +21,7 @@ pub enum Stage {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
     Reply(String),
-    ReplyToAll(Range<usize>, &'static str),
+    ReplyToAll(Range<u32>, &'static str),
     Wait,
     /// It is owed a [`spawn_reply`].
     Spawn(Spawn),
@@ -36,6 +33,7 @@ pub enum Action {
 
 struct Member {
     job: usize,
+    host: usize,
     appnum: usize,
     stage: Stage,
     in_barrier: bool,
@@ -50,6 +48,8 @@ struct Job {
     awaited: bool,
     /// The first rank to end in good order. No barrier can complete after that.
     departed: Option<Process>,
+    /// It could not be started whole, so what becomes of its ranks is nothing to the others.
+    cancelled: bool,
     store: HashMap<String, String>,
 }
 
@@ -57,6 +57,7 @@ pub struct Server {
     name: String,
     /// It grows to hold the most ranks that have run at once.
     universe_size: usize,
+    has_other_hosts: bool,
     running: usize,
     members: Vec<Member>,
     jobs: Vec<Job>,
@@ -64,10 +65,10 @@ pub struct Server {
     services: HashMap<String, String>,
 }
 
-pub fn spawn_reply(outcome: base::Result<()>) -> String {
-    match outcome {
-        Ok(()) => "cmd=spawn_result rc=0\n".to_owned(),
-        Err(cause) => format!("cmd=spawn_result rc=1 {}\n", wire::message_field(cause.message())),
+pub fn spawn_reply(failure: Option<&str>) -> String {
+    match failure {
+        None => "cmd=spawn_result rc=0\n".to_owned(),
+        Some(cause) => format!("cmd=spawn_result rc=1 {}\n", wire::message_field(cause)),
     }
 }
 
@@ -76,10 +77,11 @@ fn verdict(command: &str, succeeded: bool) -> String {
 }
 
 impl Server {
-    pub fn new(name: String, universe_size: usize) -> Self {
+    pub fn new(name: String, universe_size: usize, has_other_hosts: bool) -> Self {
         Self {
             name,
             universe_size,
+            has_other_hosts,
             running: 0,
             members: Vec::new(),
             jobs: Vec::new(),
@@ -91,32 +93,49 @@ impl Server {
         self.jobs.len()
     }
 
-    /// All its ranks are on one host.
-    pub fn add_job(&mut self, apps: &[App], mut store: HashMap<String, String>) {
+    pub fn universe_size(&self) -> usize {
+        self.universe_size
+    }
+
+    /// Takes the host and the program of each rank, and gives their ids.
+    pub fn add_job(&mut self, places: &[(usize, usize)], mut store: HashMap<String, String>) -> Range<u32> {
         let (job, first) = (self.jobs.len(), self.members.len());
-        for (appnum, app) in apps.iter().enumerate() {
-            self.members.extend((0..app.ranks).map(|_| Member {
-                job,
-                appnum,
-                stage: Stage::Outside,
-                in_barrier: false,
-                spawning: spawn::Reader::default(),
-            }));
-        }
+        self.members.extend(places.iter().map(|&(host, appnum)| Member {
+            job,
+            host,
+            appnum,
+            stage: Stage::Outside,
+            in_barrier: false,
+            spawning: spawn::Reader::default(),
+        }));
         let members = first..self.members.len();
         self.running += members.len();
         self.universe_size = self.universe_size.max(self.running);
-        store.insert("PMI_process_mapping".to_owned(), format!("(vector,(0,1,{}))", members.len()));
-        self.jobs.push(Job { members, waiting: 0, awaited: job > 0, departed: None, store });
+        let mapping = pmi::mapping::encode(&Placement::of(places.iter().map(|place| place.0)));
+        // Without one, the ranks find out among themselves.
+        if mapping.len() < wire::LINE_MAX_BYTES / 2 {
+            store.insert(pmi::mapping::KEY.to_owned(), mapping);
+        }
+        self.jobs.push(Job { members, waiting: 0, awaited: job > 0, departed: None, cancelled: false, store });
+        first as u32..self.members.len() as u32
+    }
+
+    pub fn cancel(&mut self, job: usize) {
+        self.jobs[job].cancelled = true;
+    }
+
+    pub fn is_cancelled(&self, id: Process) -> bool {
+        self.jobs[self.members[id.index()].job].cancelled
     }
 
     pub fn stage(&self, id: Process) -> Stage {
         self.members[id.index()].stage
     }
 
-    pub fn who(&self, id: Process) -> Who {
-        let job = self.members[id.index()].job;
-        Who { job, rank: id.index() - self.jobs[job].members.start }
+    /// Its job, its rank there, and its host.
+    pub fn locate(&self, id: Process) -> (usize, usize, usize) {
+        let Member { job, host, .. } = self.members[id.index()];
+        (job, id.index() - self.jobs[job].members.start, host)
     }
 
     pub fn note_exit(&mut self, id: Process) {
@@ -126,7 +145,7 @@ impl Server {
 
     /// A rank that has gone while others wait for it.
     pub fn deserter(&self) -> Option<Process> {
-        self.jobs.iter().filter(|job| job.waiting > 0 || job.awaited).find_map(|job| job.departed)
+        self.jobs.iter().filter(|job| (job.waiting > 0 || job.awaited) && !job.cancelled).find_map(|job| job.departed)
     }
 
     /// `None` if `request` is not one that this server knows.
@@ -143,7 +162,8 @@ impl Server {
                     member.stage = Stage::Joined;
                 }
                 let (rc, offer) = (if known { 0 } else { -1 }, wire::SHOWS_MESSAGES);
-                format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc} {offer}=1")
+                let hosts = if self.has_other_hosts { format!(" {}=1", wire::MANY_HOSTS) } else { String::new() };
+                format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc} {offer}=1{hosts}")
             }
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
             "get_appnum" => format!("appnum appnum={}", member.appnum),
@@ -169,7 +189,8 @@ impl Server {
                 self.members[job.members.clone()]
                     .iter_mut()
                     .for_each(|member| member.in_barrier = false);
-                return Some(Action::ReplyToAll(job.members.clone(), "cmd=barrier_out\n"));
+                let ids = job.members.start as u32..job.members.end as u32;
+                return Some(Action::ReplyToAll(ids, "cmd=barrier_out\n"));
             }
             "publish_name" => {
                 let (service, port) = (request.field("service")?, request.field("port")?);
@@ -206,9 +227,9 @@ mod tests {
     use super::*;
 
     fn server() -> Server {
-        let mut server = Server::new("K".into(), 1);
+        let mut server = Server::new("K".into(), 1, false);
         for ranks in [2, 1] {
-            server.add_job(&[App { ranks, ..App::default() }], HashMap::new());
+            server.add_job(&vec![(0, 0); ranks], HashMap::new());
         }
         server
     }

@@ -1,8 +1,9 @@
 //! The signals that `mpiexec` hears, as a descriptor for its poll loop.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
-use base::{OsContext, Result};
+use base::{Deadline, OsContext, Result};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -24,14 +25,21 @@ impl Signals {
         SignalFd::with_flags(&set, flags).map(Self).cannot("create a signalfd")
     }
 
+    /// Sleeps until a signal comes, one of `fds` is ready, or the first of `due` has passed. Says of
+    /// each of `fds` whether it is ready.
+    pub fn wait<'a>(
+        &'a self,
+        fds: impl IntoIterator<Item = PollFd<'a>>,
+        due: impl IntoIterator<Item = Deadline>,
+    ) -> Result<std::vec::IntoIter<bool>> {
+        let mut fds = Vec::from_iter(fds.into_iter().chain([PollFd::new(self.0.as_fd(), PollFlags::POLLIN)]));
+        base::fd::wait(&mut fds, due.into_iter().min_by_key(Deadline::remaining)).cannot("wait for the ranks")?;
+        fds.pop();
+        Ok(Vec::from_iter(fds.iter().map(|fd| fd.any() != Some(false))).into_iter())
+    }
+
     pub fn next(&self) -> Option<Signal> {
         Signal::try_from(self.0.read_signal().ok()??.ssi_signo as i32).ok()
-    }
-}
-
-impl AsFd for Signals {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }
 

@@ -9,48 +9,38 @@ use base::{Result, error, fail};
 use pmi::spawn::{PARENT_DIRECTORY, Program};
 
 use super::args::App;
+use super::hosts;
 
 /// The variable is MPICH's. As there, zero or less leaves the choice to the launcher.
-pub fn universe_size() -> Result<usize> {
+pub fn universe_size(slots: usize) -> Result<usize> {
     let text = std::env::var("MPIEXEC_UNIVERSE_SIZE").unwrap_or_default();
     match text.trim().parse::<i32>() {
         Ok(size @ 1..) => Ok(size as usize),
         Err(_) if !text.trim().is_empty() => {
             fail!(Arg, "MPIEXEC_UNIVERSE_SIZE={text} is not allowed; give a whole number")
         }
-        _ => Ok(base::cores::allowed().len()),
+        _ => Ok(slots),
     }
 }
 
 pub fn app(program: &Program) -> Result<App> {
-    program.hint("host").map(check_hosts).transpose()?;
+    let hosts = program.hint("host").map(|list| {
+        let list = list.to_string_lossy();
+        hosts::parse_list(&list).map_err(|why| error!(Spawn, "host={list} is not allowed; {why}"))
+    });
     let parents = Path::new(program.hint(PARENT_DIRECTORY).unwrap_or(".".as_ref()));
     let directory = program.hint("wdir").map_or(parents.to_owned(), |wdir| parents.join(wdir));
     if !directory.is_dir() {
         fail!(Spawn, "wdir={} is no directory", directory.display());
     }
     Ok(App {
-        ranks: program.ranks,
+        ranks: Some(program.ranks),
         program: locate(program, parents, &directory),
         arguments: program.arguments.clone(),
         environment: variables(program.hint("env").unwrap_or_default())?,
         directory: Some(directory),
+        hosts: hosts.transpose()?.unwrap_or_default(),
     })
-}
-
-/// `hosts` is a list, in which each may have a number of slots after a colon.
-fn check_hosts(hosts: &OsStr) -> Result<()> {
-    let (hosts, own) = (hosts.to_string_lossy(), base::hostname());
-    let short = |name: &str| name.split(['.', ':']).next().unwrap_or_default().to_lowercase();
-    let is_here = |host: &str| {
-        host == "::1"
-            || host.starts_with("127.")
-            || [&own, "localhost"].map(short).contains(&short(host))
-    };
-    match hosts.split(',').map(str::trim).find(|host| !is_here(host)) {
-        Some(host) => fail!(Spawn, "host={host} is not {own}, the one host that mpiexec serves"),
-        None => Ok(()),
-    }
 }
 
 /// Looks along `path`, then along `PATH` for a bare name, then in the new working directory, and
@@ -106,9 +96,8 @@ mod tests {
 
     #[test]
     fn a_bad_value_is_quoted() {
-        for (key, value) in [("wdir", "/no/such"), ("host", "elsewhere.invalid"), ("env", "=x")] {
+        for (key, value) in [("wdir", "/no/such"), ("host", "a b"), ("env", "=x")] {
             assert!(with("a", &[(key, value)]).unwrap_err().message().contains(value));
         }
-        assert!(with("a", &[("host", &format!("localhost:2, {}", base::hostname()))]).is_ok());
     }
 }

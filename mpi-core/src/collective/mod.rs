@@ -5,7 +5,7 @@
 //! other, so each kind has one tag: a call that only some members refused then leaves the other
 //! kinds in step, and may be made again, as on the other MPIs.
 
-use base::{Class, Error, Rank, Result};
+use base::{Class, Error, Placement, Rank, Result};
 use coll::{Cache, Call, Collective, Members, Progress, Root, UserReduction};
 use datatype::Buffer;
 use pml::{Envelope, Mode, Pattern, RequestId, Tag};
@@ -34,12 +34,21 @@ impl State {
     }
 
     #[inline(always)]
-    fn begin(&mut self, call: Call) -> Result<(Collective, Tag)> {
+    fn begin(&mut self, comm: &Communicator, call: Call) -> Result<(Collective, Tag)> {
         const BLOCKING: u32 = u8::MAX as u32 + 1;
-        let collective = self.cache.prepare(call)?;
+        let collective = self.cache.prepare_across(call, || hosts_of(comm))?;
         self.calls = (self.calls + 1) % (PERSISTENT - BLOCKING);
         Ok((collective, Tag(BLOCKING + self.calls)))
     }
+}
+
+/// `None` if they are on one, or are of several jobs, each of which knows only its own hosts.
+fn hosts_of(comm: &Communicator) -> Option<Placement> {
+    let (job, group) = (&crate::lifecycle::facts().placement, comm.group());
+    if job.hosts() == 1 || comm.is_inter() || group.iter().any(|process| process.0 >= job.size()) {
+        return None;
+    }
+    Some(Placement::of(group.iter().map(|process| job.host_of(process.0))))
 }
 
 struct Port<'a> {
@@ -107,7 +116,7 @@ impl Communicator {
 #[inline(always)]
 pub fn run(comm: &Communicator, call: Call, reduction: Option<Reduction>) -> Result<()> {
     let mut engine = engine::lock();
-    let collective = comm.collectives.get(&mut engine.link).cache.prepare(call)?;
+    let collective = comm.collectives.get(&mut engine.link).cache.prepare_across(call, || hosts_of(comm))?;
     finish(engine, comm, collective, reduction)
 }
 
@@ -147,7 +156,7 @@ pub fn submit(
 ) -> Result<Request> {
     let user = reduction.filter(|reduction| matches!(**reduction.op, Operator::User { .. }));
     let mut engine = engine::lock();
-    let (collective, tag) = comm.collectives.get(&mut engine.link).begin(call)?;
+    let (collective, tag) = comm.collectives.get(&mut engine.link).begin(comm, call)?;
     let task = Background {
         collective: Some(collective),
         comm: comm.share(),
