@@ -38,7 +38,11 @@ impl Cache {
     /// The same, for ranks that may be on several hosts. `hosts` is asked once in the cache's life,
     /// and gives the same on every rank.
     #[inline(always)]
-    pub fn prepare_across(&mut self, call: Call, hosts: impl Fn() -> Option<Placement>) -> Result<Collective> {
+    pub fn prepare_across(
+        &mut self,
+        call: Call,
+        hosts: impl Fn() -> Option<Placement>,
+    ) -> Result<Collective> {
         let (key, operands) = call.split(self.members, &mut self.list);
         let mut collective = match self.idle.pop_if(|last| last.is_for(&key, &self.list)) {
             Some(collective) => collective,
@@ -60,7 +64,11 @@ impl Cache {
     }
 
     #[inline(never)]
-    fn find_or_plan(&mut self, key: Key, hosts: &dyn Fn() -> Option<Placement>) -> Result<Collective> {
+    fn find_or_plan(
+        &mut self,
+        key: Key,
+        hosts: &dyn Fn() -> Option<Placement>,
+    ) -> Result<Collective> {
         if let Some(found) = self.idle.iter().rposition(|idle| idle.is_for(&key, &self.list)) {
             return Ok(self.idle.remove(found));
         }

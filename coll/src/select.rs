@@ -145,7 +145,9 @@ impl Row {
                 Needs::InPlace => shape.key.in_place,
                 Needs::TwoBuffers => !shape.key.in_place,
                 Needs::Hosts => shape.hosts.is_some(),
-                Needs::HostsInOrder => !shape.key.varying && shape.hosts.is_some_and(Placement::is_consecutive),
+                Needs::HostsInOrder => {
+                    !shape.key.varying && shape.hosts.is_some_and(Placement::is_consecutive)
+                }
             }
     }
 

@@ -24,19 +24,24 @@ impl DropIn {
     }
 
     /// Each variable has Keel's entry first, and then any others that `old` gives it.
-    pub fn environment(&self, old: impl Fn(&str) -> Option<OsString>) -> [(&'static str, OsString); 2] {
+    pub fn environment(
+        &self,
+        old: impl Fn(&str) -> Option<OsString>,
+    ) -> [(&'static str, OsString); 2] {
         // The search path serves programs whose loader has no audit interface, or that drop it.
-        [("LD_AUDIT", self.lib.join(audit::FILE)), ("LD_LIBRARY_PATH", self.lib.clone())].map(|(name, ours)| {
-            let old = old(name).unwrap_or_default();
-            let mut list = ours.clone().into_os_string();
-            // Two installations' auditors would contradict each other.
-            let others = std::env::split_paths(&old)
-                .filter(|entry| *entry != ours && !entry.ends_with(audit::FILE));
-            for entry in others.filter(|_| !old.is_empty()) {
-                list.extend([":".into(), entry.into_os_string()]);
-            }
-            (name, list)
-        })
+        [("LD_AUDIT", self.lib.join(audit::FILE)), ("LD_LIBRARY_PATH", self.lib.clone())].map(
+            |(name, ours)| {
+                let old = old(name).unwrap_or_default();
+                let mut list = ours.clone().into_os_string();
+                // Two installations' auditors would contradict each other.
+                let others = std::env::split_paths(&old)
+                    .filter(|entry| *entry != ours && !entry.ends_with(audit::FILE));
+                for entry in others.filter(|_| !old.is_empty()) {
+                    list.extend([":".into(), entry.into_os_string()]);
+                }
+                (name, list)
+            },
+        )
     }
 }
 

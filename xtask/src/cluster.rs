@@ -36,6 +36,7 @@ pub fn command(dist: &Dist, hosts: usize, folder: &Path, script: &str) -> Result
     command.args(["--net", "--mount", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]);
     command.arg(root().join("xtask/hosts.sh")).arg(packages.canonicalize()?);
     command.args([&hosts.to_string(), script]).current_dir(folder).env("PWD", folder);
-    command.env("PATH", format!("{}:{}", dist.prefix.join("bin").display(), provision::search_path()));
+    command
+        .env("PATH", format!("{}:{}", dist.prefix.join("bin").display(), provision::search_path()));
     Ok(command)
 }

@@ -37,7 +37,8 @@ pub fn run() -> Result<()> {
         let mut command = cluster::command(&dist, hosts, folder.path(), &script)?;
         command.env("PROGRAM", &program).stdin(Stdio::null());
         let outcome = Supervised::spawn(command, Duration::from_secs(600))?.finish()?;
-        let numbers = |line: &str| Vec::from_iter(line.split(' ').filter_map(|it| it.parse::<u64>().ok()));
+        let numbers =
+            |line: &str| Vec::from_iter(line.split(' ').filter_map(|it| it.parse::<u64>().ok()));
         let rounds = Vec::from_iter(outcome.stdout.lines().map(numbers));
         ensure!(outcome.code == 0 && rounds.len() == ROUNDS, "{outcome}");
         let median = |column: usize| {

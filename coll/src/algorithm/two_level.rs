@@ -43,13 +43,16 @@ impl Level {
         build: impl FnOnce(&Shape, &mut Plan) -> R,
     ) -> Option<R> {
         let rank = self.ranks.iter().position(|&rank| rank == shape.members.rank.0)?;
-        let members = Members { rank: Rank(rank as u32), size: self.ranks.len() as u32, remote_size: None };
+        let members =
+            Members { rank: Rank(rank as u32), size: self.ranks.len() as u32, remote_size: None };
         let key = Key { root: Some(Root::Rank(Rank(self.root as u32))), ..shape.key };
         let first = plan.steps.len();
         let result = build(&Shape { members, key, list: &[], hosts: None }, plan);
         plan.wait();
         for step in &mut plan.steps[first..] {
-            if let Step::Send { to: Peer::Local(peer), .. } | Step::Receive { from: Peer::Local(peer), .. } = step {
+            if let Step::Send { to: Peer::Local(peer), .. }
+            | Step::Receive { from: Peer::Local(peer), .. } = step
+            {
                 peer.0 = self.ranks[peer.index()];
             }
         }
@@ -89,7 +92,8 @@ pub fn reduce(shape: &Shape, plan: &mut Plan) {
     let home = shape.is_root().then(|| shape.output());
     let mut result = shape.source();
     for level in [host, leaders] {
-        let reduce = |shape: &Shape, plan: &mut Plan| collect(shape, plan, level.root, result, home);
+        let reduce =
+            |shape: &Shape, plan: &mut Plan| collect(shape, plan, level.root, result, home);
         result = level.run(shape, plan, reduce).unwrap_or(result);
     }
     home.into_iter().for_each(|home| plan.copy(result, home));
@@ -110,7 +114,8 @@ pub fn allreduce(shape: &Shape, plan: &mut Plan) {
 pub fn allgather(shape: &Shape, plan: &mut Plan) {
     let (host, leaders) = levels(shape);
     let blocks = |span: &std::ops::Range<usize>| {
-        let [start, end] = [span.start, span.end].map(|rank| shape.edge(host.ranks[0] as usize + rank));
+        let [start, end] =
+            [span.start, span.end].map(|rank| shape.edge(host.ranks[0] as usize + rank));
         shape.output().between(start, end)
     };
     plan.copy(shape.input(), shape.output_block(shape.rank()));
@@ -120,7 +125,8 @@ pub fn allgather(shape: &Shape, plan: &mut Plan) {
         plan.wait();
         tree.parent.into_iter().for_each(|parent| plan.send(parent, blocks(&tree.span)));
     });
-    let edge = |host| shape.edge(leaders.ranks.get(host).map_or(shape.size(), |&rank| rank as usize));
+    let edge =
+        |host| shape.edge(leaders.ranks.get(host).map_or(shape.size(), |&rank| rank as usize));
     leaders.run(shape, plan, |level, plan| circulate(level, plan, shape.output(), edge, None));
     host.run_on_output(shape, plan, Family::Bcast);
 }

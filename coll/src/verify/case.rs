@@ -85,7 +85,8 @@ pub struct Case {
 }
 
 /// Hosts of three ranks, hosts that grow from one rank, and three hosts that are dealt ranks in turn.
-const HOSTS: [fn(usize) -> usize; 3] = [|rank| rank / 3, |rank| (rank + 1).ilog2() as usize, |rank| rank % 3];
+const HOSTS: [fn(usize) -> usize; 3] =
+    [|rank| rank / 3, |rank| (rank + 1).ilog2() as usize, |rank| rank % 3];
 
 /// Every algorithm in every form that it serves, on `size` ranks and `second_size` more.
 pub fn forms(size: usize, second_size: Option<usize>) -> Vec<(&'static Row, Case)> {
@@ -108,7 +109,16 @@ pub fn forms(size: usize, second_size: Option<usize>) -> Vec<(&'static Row, Case
                     Needs::HostsInOrder => HOSTS.map(Some)[..2].to_vec(),
                     _ => vec![None],
                 };
-                let case = |hosts| Case { family, varying, in_place, size, second_size, root: 0, count: 1, hosts };
+                let case = |hosts| Case {
+                    family,
+                    varying,
+                    in_place,
+                    size,
+                    second_size,
+                    root: 0,
+                    count: 1,
+                    hosts,
+                };
                 forms.extend(hosts.into_iter().map(|hosts| (row, case(hosts))));
             }
         }
@@ -150,6 +160,10 @@ impl Case {
             size: self.group(process).len() as u32,
             remote_size: self.second_size.map(|_| self.peers(process).len() as u32),
         }
+    }
+
+    pub fn placement(&self) -> Option<Placement> {
+        self.hosts.map(|host| Placement::of((0..self.size).map(host)))
     }
 
     pub fn process_of(&self, process: usize, peer: Peer) -> Option<usize> {
@@ -350,7 +364,12 @@ impl Case {
         let op = Operation::Predefined(Kernel::select(Op::Sum, Basic::Uint8).unwrap());
         let (members, mut list) = (self.members(me), Vec::new());
         let key = self.call(me, role, buffers, op, |call| call.split(members, &mut list).0);
-        let hosts = self.hosts.map(|host| Placement::of((0..self.size).map(host)));
-        then(&Shape { members, key: Key { grain: unit, ..key }, list: &list, hosts: hosts.as_ref() })
+        let hosts = self.placement();
+        then(&Shape {
+            members,
+            key: Key { grain: unit, ..key },
+            list: &list,
+            hosts: hosts.as_ref(),
+        })
     }
 }

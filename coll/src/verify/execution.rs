@@ -140,8 +140,9 @@ fn execute(
 fn forced(row: &Row, case: &Case, me: usize, call: Call) -> Collective {
     let (members, mut list) = (case.members(me), Vec::new());
     let (key, operands) = call.split(members, &mut list);
-    let mut collective =
-        Collective::new(key, &list, row.plan(&Shape { members, key, list: &list }));
+    let hosts = case.placement();
+    let plan = row.plan(&Shape { members, key, list: &list, hosts: hosts.as_ref() });
+    let mut collective = Collective::new(key, &list, plan);
     collective.bind(operands).unwrap();
     collective
 }

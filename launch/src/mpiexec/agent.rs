@@ -79,9 +79,12 @@ impl Caller {
         // A shell on the other host splits these again.
         let quoted = helper.iter().map(|word| quote(word));
         Ok(match self.agent {
-            Agent::GridEngine => words("qrsh -inherit -V").chain([name.into()]).chain(quoted).collect(),
+            Agent::GridEngine => {
+                words("qrsh -inherit -V").chain([name.into()]).chain(quoted).collect()
+            }
             Agent::Pbs => {
-                let command = if crate::is_on_path("pbs_tmrsh".as_ref()) { "pbs_tmrsh" } else { "pbsdsh -h" };
+                let command =
+                    if crate::is_on_path("pbs_tmrsh".as_ref()) { "pbs_tmrsh" } else { "pbsdsh -h" };
                 let file = self.ticket_file()?;
                 words(command).chain([name.into()]).chain(helper).chain([file.into()]).collect()
             }

@@ -56,7 +56,8 @@ impl Policy {
             "" | "slot" => {}
             "node" => self.by_host = self.ranks_each.is_none(),
             name => {
-                let refusal = || error!(Arg, "choose from slot, node, {PARTS}, or ppr:N: before one");
+                let refusal =
+                    || error!(Arg, "choose from slot, node, {PARTS}, or ppr:N: before one");
                 self.mapped = Some(Part::named(name).ok_or_else(refusal)?);
             }
         }
@@ -112,13 +113,22 @@ impl Policy {
             Part::Thread | Part::Core if self.ranks_each.is_none() => vec![machine.cpus.clone()],
             part => machine.group(part),
         };
-        let (wholes, run) = (machine.group(bound), self.mapped.and(self.ranks_each).unwrap_or(1) as usize);
+        let (wholes, run) =
+            (machine.group(bound), self.mapped.and(self.ranks_each).unwrap_or(1) as usize);
         let cpus_of = |rank: usize| {
             let home = &homes[rank / run % homes.len()];
             let earlier = rank / run / homes.len() * run + rank % run;
-            let inside = Vec::from_iter(grains.iter().filter(|it| it.iter().any(|cpu| home.contains(cpu))));
-            let own = Vec::from_iter((0..width).map(|at| inside[(earlier * width + at) % inside.len()][0]));
-            wholes.iter().filter(|whole| own.iter().any(|cpu| whole.contains(cpu))).flatten().copied().collect()
+            let inside =
+                Vec::from_iter(grains.iter().filter(|it| it.iter().any(|cpu| home.contains(cpu))));
+            let own = Vec::from_iter(
+                (0..width).map(|at| inside[(earlier * width + at) % inside.len()][0]),
+            );
+            wholes
+                .iter()
+                .filter(|whole| own.iter().any(|cpu| whole.contains(cpu)))
+                .flatten()
+                .copied()
+                .collect()
         };
         Some((0..ranks).map(cpus_of).collect())
     }
@@ -164,7 +174,12 @@ fn locate(cpu: usize, part: Part) -> Option<usize> {
             return names.find_map(|name| name.to_str()?.strip_prefix("node")?.parse().ok());
         }
     };
-    std::fs::read_to_string(format!("{folder}/{file}")).ok()?.split([',', '-', '\n']).next()?.parse().ok()
+    std::fs::read_to_string(format!("{folder}/{file}"))
+        .ok()?
+        .split([',', '-', '\n'])
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// A core's hardware threads are parted only when there are more ranks than cores.
@@ -186,8 +201,10 @@ mod tests {
         let mut policy = Policy::default();
         policy.map_by(map).unwrap();
         bind.inspect(|bind| policy.bind_to(bind).unwrap());
-        let plan = policy.plan_on(&Machine { cpus: (0..8).collect(), locate }, ranks).unwrap_or_default();
-        Vec::from_iter(plan.iter().map(|cpus| String::from_iter(cpus.iter().map(usize::to_string)))).join(" ")
+        let plan =
+            policy.plan_on(&Machine { cpus: (0..8).collect(), locate }, ranks).unwrap_or_default();
+        Vec::from_iter(plan.iter().map(|cpus| String::from_iter(cpus.iter().map(usize::to_string))))
+            .join(" ")
     }
 
     #[test]

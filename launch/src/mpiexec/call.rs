@@ -29,11 +29,16 @@ impl Running {
     /// A failure is what there is to report.
     pub fn start(call: Call) -> Result<Self, Report> {
         let is_command = |word: &&std::ffi::OsString| *word == "srun";
-        let name = call.words.iter().find(is_command).unwrap_or(&call.words[0]).display().to_string();
+        let name =
+            call.words.iter().find(is_command).unwrap_or(&call.words[0]).display().to_string();
         match spawn(&call) {
-            Ok((pid, output)) => {
-                Ok(Self { hosts: call.hosts, name, pid: Some(pid), output: Some(output), tail: vec![] })
-            }
+            Ok((pid, output)) => Ok(Self {
+                hosts: call.hosts,
+                name,
+                pid: Some(pid),
+                output: Some(output),
+                tail: vec![],
+            }),
             Err(cause) => Err(Report::CallEnded(call.hosts, format!("cannot run {name}: {cause}"))),
         }
     }
@@ -64,7 +69,10 @@ impl Running {
         let lines = tail.lines().map(|line| line.trim().trim_start_matches("keel: "));
         let said = Vec::from_iter(lines.filter(|line| !line.is_empty())).join("; ");
         let colon = if said.is_empty() { "" } else { ": " };
-        Report::CallEnded(std::mem::take(&mut self.hosts), format!("{} {exit}{colon}{said}", self.name))
+        Report::CallEnded(
+            std::mem::take(&mut self.hosts),
+            format!("{} {exit}{colon}{said}", self.name),
+        )
     }
 }
 
@@ -80,7 +88,10 @@ fn spawn(call: &Call) -> io::Result<(Pid, PipeReader)> {
     // SAFETY: `prepare` makes only system calls.
     let mut child = unsafe { command.process_group(0).pre_exec(prepare) }.spawn()?;
     // It fits the pipe. A command that has ended already says why by itself.
-    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(format!("{}\n", call.ticket).as_bytes()));
+    let _ = child
+        .stdin
+        .take()
+        .map(|mut stdin| stdin.write_all(format!("{}\n", call.ticket).as_bytes()));
     Ok((Pid::from_raw(child.id() as i32), output))
 }
 

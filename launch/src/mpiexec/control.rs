@@ -15,14 +15,19 @@ use super::verdict::{Exit, Verdict};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     /// The first that a helper gets.
-    Settle { environment: Variables, directory: PathBuf },
+    Settle {
+        environment: Variables,
+        directory: PathBuf,
+    },
     Call(Call),
     Start(Batch),
     /// A PMI reply, for those of these ranks that are on the host.
     Reply(Range<u32>, String),
     Signal(i32),
     /// The job has failed: every rank gets `SIGTERM`, but for one that is about to be killed.
-    End { spared: Option<u32> },
+    End {
+        spared: Option<u32>,
+    },
     /// An ending signal follows, so whatever ends from now on is no cause.
     Absolve,
     Kill(Range<u32>),
@@ -64,14 +69,24 @@ pub struct Batch {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     /// A helper's first.
-    Arrived { host: String, version: String },
+    Arrived {
+        host: String,
+        version: String,
+    },
     /// The ranks that a failure left unstarted are then reported to have exited.
-    Started { job: usize, failure: Option<Verdict> },
+    Started {
+        job: usize,
+        failure: Option<Verdict>,
+    },
     Request(u32, Vec<u8>),
     /// It has closed its PMI socket.
     HungUp(u32),
     /// It is a suspect if it was dying before anything was sent to it.
-    Exited { id: u32, exit: Exit, is_suspect: bool },
+    Exited {
+        id: u32,
+        exit: Exit,
+        is_suspect: bool,
+    },
     Output(Stream, Vec<u8>),
     WantsInput,
     /// A [`Call`] has ended, for this reason.

@@ -77,7 +77,8 @@ impl Fleet {
         let calls = lobby.caller.plan(&new)?;
         let directory = std::env::current_dir().cannot("find the working directory")?;
         let settle = Order::Settle { environment: std::env::vars_os().collect(), directory };
-        new.iter().for_each(|&(host, _)| self.states[host] = State::Awaited(vec![settle.clone()], None));
+        new.iter()
+            .for_each(|&(host, _)| self.states[host] = State::Awaited(vec![settle.clone()], None));
         calls.into_iter().for_each(|(by, call)| self.send(by.unwrap_or(HERE), Order::Call(call)));
         Ok(())
     }
@@ -135,8 +136,13 @@ impl Fleet {
             let own = self.own.next_report().map(|report| (HERE, report));
             match own.or_else(|| self.reports.pop_front())? {
                 (_, Report::CallEnded(hosts, cause)) => {
-                    for host in Vec::from_iter(hosts.into_iter().filter(|&host| self.is_awaited(host))) {
-                        self.lose(host, format!("cannot start ranks on {}: {cause}", self.names[host]));
+                    for host in
+                        Vec::from_iter(hosts.into_iter().filter(|&host| self.is_awaited(host)))
+                    {
+                        self.lose(
+                            host,
+                            format!("cannot start ranks on {}: {cause}", self.names[host]),
+                        );
                     }
                 }
                 other => return Some(other),
@@ -207,9 +213,10 @@ impl Fleet {
     fn hear(&mut self, host: usize, reports: impl IntoIterator<Item = Report>) {
         for report in reports {
             let report = match report {
-                Report::Trouble(cause) => {
-                    Report::Trouble(format!("mpiexec's helper on {} ends the job: {cause}", self.names[host]))
-                }
+                Report::Trouble(cause) => Report::Trouble(format!(
+                    "mpiexec's helper on {} ends the job: {cause}",
+                    self.names[host]
+                )),
                 other => other,
             };
             self.reports.push_back((host, report));
@@ -238,7 +245,8 @@ impl Fleet {
     }
 
     fn admit(&mut self, link: Link, name: &str, version: &str) {
-        let is_it = |&host: &usize| self.is_awaited(host) && self.names[host].eq_ignore_ascii_case(name);
+        let is_it =
+            |&host: &usize| self.is_awaited(host) && self.names[host].eq_ignore_ascii_case(name);
         let Some(host) = (0..self.states.len()).find(is_it) else { return };
         if version != base::VERSION {
             let ours = base::VERSION;

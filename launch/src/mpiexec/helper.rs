@@ -31,7 +31,10 @@ pub fn ticket(timeout: Duration, port: &str) -> String {
 fn read_ticket(file: Option<&Path>) -> Result<(Duration, String)> {
     let mut line = String::new();
     match file {
-        Some(file) => line = std::fs::read_to_string(file).cannot(format_args!("read {}; is the home directory shared?", file.display()))?,
+        Some(file) => {
+            line = std::fs::read_to_string(file)
+                .cannot(format_args!("read {}; is the home directory shared?", file.display()))?
+        }
         None => drop(std::io::stdin().lock().read_line(&mut line).cannot("read standard input")?),
     }
     let (millis, port) = line.split_once(' ').unwrap_or_default();
@@ -45,7 +48,11 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
     let session = Reception::call(&port, Deadline::after(timeout / 2));
     let session = session.map_err(|cause| cause.context("the helper cannot call mpiexec"))?;
     let mut link = Link::new(session, Side::Helper, timeout);
-    let name = if name == ASK_SLURM { std::env::var("SLURMD_NODENAME").unwrap_or_default() } else { name.to_owned() };
+    let name = if name == ASK_SLURM {
+        std::env::var("SLURMD_NODENAME").unwrap_or_default()
+    } else {
+        name.to_owned()
+    };
     link.post(&Report::Arrived { host: name.clone(), version: base::VERSION.into() });
 
     let (signals, mut host) = (Signals::catch()?, Host::new(false)?);
@@ -53,18 +60,23 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
     'linked: loop {
         std::iter::from_fn(|| host.next_report()).for_each(|report| link.post(&report));
         link.flush();
-        let mut ready = signals.wait([link.poll_fd()].into_iter().chain(host.poll_fds()), host.due())?;
+        let mut ready =
+            signals.wait([link.poll_fd()].into_iter().chain(host.poll_fds()), host.due())?;
         let has_orders = ready.next() == Some(true);
         host.serve(&mut ready);
         while let Some(signal) = signals.next() {
             match signal {
                 Signal::SIGCHLD => host.reap(),
-                _ if ENDING.contains(&signal) => link.post(&Report::Trouble(format!("it got {signal}"))),
+                _ if ENDING.contains(&signal) => {
+                    link.post(&Report::Trouble(format!("it got {signal}")))
+                }
                 // The ranks get the others through `mpiexec`.
                 _ => {}
             }
         }
-        let Ok(orders) = (if has_orders { link.receive() } else { Ok(Vec::new()) }) else { break 'linked };
+        let Ok(orders) = (if has_orders { link.receive() } else { Ok(Vec::new()) }) else {
+            break 'linked;
+        };
         for order in orders {
             match order {
                 Order::Settle { environment, directory } => {
@@ -106,6 +118,10 @@ fn follows(name: &OsStr) -> bool {
     let starts = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
     let is_of_login = matches!(&*text, "HOST" | "HOSTNAME" | "KRB5CCNAME" | "XDG_RUNTIME_DIR")
         || starts(&["SSH_", "XDG_SESSION_"]);
-    let is_scheduled = starts(&["SLURM", "PBS_", "SGE_", "TMPDIR"]) || text.ends_with("_VISIBLE_DEVICES");
-    !(text.is_empty() || text.contains('=') || is_of_login || is_scheduled && std::env::var_os(name).is_some())
+    let is_scheduled =
+        starts(&["SLURM", "PBS_", "SGE_", "TMPDIR"]) || text.ends_with("_VISIBLE_DEVICES");
+    !(text.is_empty()
+        || text.contains('=')
+        || is_of_login
+        || is_scheduled && std::env::var_os(name).is_some())
 }

@@ -80,8 +80,12 @@ impl Host {
                 Err(report) => self.reports.push_back(report),
             },
             Order::Start(batch) => self.start(&batch),
-            Order::Reply(ids, line) => self.ranks.range(ids).for_each(|(_, rank)| rank.reply(&line)),
-            Order::Signal(number) => Signal::try_from(number).into_iter().for_each(|it| self.signal_all(it)),
+            Order::Reply(ids, line) => {
+                self.ranks.range(ids).for_each(|(_, rank)| rank.reply(&line))
+            }
+            Order::Signal(number) => {
+                Signal::try_from(number).into_iter().for_each(|it| self.signal_all(it))
+            }
             Order::End { spared } => {
                 let dying = self.ranks.iter().filter(|(_, rank)| rank.is_dying());
                 self.suspects = Some(dying.map(|(&id, _)| id).collect());
@@ -110,7 +114,8 @@ impl Host {
         for (local_rank, &(rank, appnum)) in batch.ranks.iter().enumerate() {
             let (id, app) = (batch.first_id + rank as u32, &batch.apps[appnum]);
             let who = Who { job: batch.job, rank, host: batch.host.clone() };
-            let place = Place { batch, rank, local_rank, cpus: cpus.as_ref().map(|all| &*all[local_rank]) };
+            let place =
+                Place { batch, rank, local_rank, cpus: cpus.as_ref().map(|all| &*all[local_rank]) };
             if failure.is_none() {
                 match self.stdin_for(id).and_then(|stdin| self.spawner.spawn(&place, app, stdin)) {
                     Ok((rank, sources)) => {
@@ -123,7 +128,8 @@ impl Host {
             if failure.is_some() {
                 unstarted.push(Report::Exited { id, exit: Exit::Code(0), is_suspect: false });
             } else if batch.style.reports_bindings {
-                let binding = place.cpus.map_or("not bound".to_owned(), |it| format!("bound to CPUs {it:?}"));
+                let binding =
+                    place.cpus.map_or("not bound".to_owned(), |it| format!("bound to CPUs {it:?}"));
                 self.show(Stream::Err, format!("keel: {who} is {binding}\n").into_bytes());
             }
         }
@@ -176,8 +182,11 @@ impl Host {
         let mut is_ready = || ready.next().expect("a flag for each descriptor");
         let watched = self.watched_sources().len();
         for (at, mut source) in std::mem::take(&mut self.sources).into_iter().enumerate() {
-            let (bytes, is_open) =
-                if at < watched { source.serve(is_ready(), &mut self.buffer) } else { (Vec::new(), true) };
+            let (bytes, is_open) = if at < watched {
+                source.serve(is_ready(), &mut self.buffer)
+            } else {
+                (Vec::new(), true)
+            };
             self.show(source.stream, bytes);
             // When nobody reads the job's output, closing the pipe tells the rank as a pipeline would.
             if is_open && !self.closed.contains(&source.stream) {
@@ -189,10 +198,14 @@ impl Host {
                 hear(id, rank, &mut self.reports);
             }
         }
-        self.calls.iter_mut().filter(|call| call.poll_fd().is_some() && is_ready()).for_each(Running::read);
+        self.calls
+            .iter_mut()
+            .filter(|call| call.poll_fd().is_some() && is_ready())
+            .for_each(Running::read);
         if self.feed.as_ref().and_then(Feed::poll_fd).is_some() && is_ready() {
             self.feed = self.feed.take().and_then(Feed::write);
-            self.reports.extend(self.feed.as_ref().filter(|it| it.is_hungry()).map(|_| Report::WantsInput));
+            self.reports
+                .extend(self.feed.as_ref().filter(|it| it.is_hungry()).map(|_| Report::WantsInput));
         }
         self.finish_if_due();
     }

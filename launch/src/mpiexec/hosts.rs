@@ -35,7 +35,10 @@ impl Entry {
             fail!(Arg, "{name:?} is no host name");
         }
         let (user, host) = name.split_at(name.rfind('@').map_or(0, |at| at + 1));
-        Ok(Self { name: user.to_owned() + &host.to_lowercase(), slots: slots.map(count).transpose()? })
+        Ok(Self {
+            name: user.to_owned() + &host.to_lowercase(),
+            slots: slots.map(count).transpose()?,
+        })
     }
 
     /// A host, and then fields of either dialect.
@@ -47,7 +50,9 @@ impl Entry {
         for word in words {
             match word.to_lowercase().split_once('=') {
                 Some(("slots" | "cpu" | "count", slots)) => entry.slots = Some(count(slots)?),
-                Some(("max_slots" | "max-slots", slots)) => entry.slots = entry.slots.or(Some(count(slots)?)),
+                Some(("max_slots" | "max-slots", slots)) => {
+                    entry.slots = entry.slots.or(Some(count(slots)?))
+                }
                 Some(("ifhn" | "binding", _)) => {}
                 _ => fail!(Arg, "{word:?} is not understood; write host, host:4 or host slots=4"),
             }
@@ -77,7 +82,8 @@ fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut entries = Vec::new();
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
-        entries.extend(Entry::parse_line(line).map_err(|why| why.context(format!("line {number}")))?);
+        entries
+            .extend(Entry::parse_line(line).map_err(|why| why.context(format!("line {number}")))?);
     }
     if entries.is_empty() {
         fail!(Arg, "it names no host");
@@ -112,7 +118,9 @@ pub fn find_alias(names: Vec<String>) -> Option<usize> {
         found.any(|each| btl_tcp::is_own_address(each.ip()))
     };
     let (sender, receiver) = std::sync::mpsc::channel();
-    std::thread::Builder::new().spawn(move || sender.send(names.iter().position(leads_here))).ok()?;
+    std::thread::Builder::new()
+        .spawn(move || sender.send(names.iter().position(leads_here)))
+        .ok()?;
     receiver.recv_timeout(PATIENCE).ok()?
 }
 
@@ -125,7 +133,8 @@ mod tests {
         let clean = parse_list("node1:4,node2:2,[fd00::1]:3,fd00::2").unwrap();
         let typed = "# Ours\n\n  NODE1\tslots = 4 max_slots=8\nnode2:2 # old\n[FD00::1]:3\nfd00::2";
         let wide = format!("\u{feff}{typed}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let others = [typed.replace('\n', "\r\n"), typed.replace('\n', "\r"), format!("\u{feff}{typed}\n")];
+        let others =
+            [typed.replace('\n', "\r\n"), typed.replace('\n', "\r"), format!("\u{feff}{typed}\n")];
         for bytes in others.map(String::into_bytes).into_iter().chain([typed.into(), wide]) {
             assert_eq!(parse_file(&bytes).unwrap(), clean, "{}", bytes.escape_ascii());
         }

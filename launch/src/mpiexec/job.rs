@@ -78,8 +78,13 @@ pub struct Job {
 
 impl Job {
     pub fn new(signals: Signals, pool: Pool, fleet: Fleet, style: Style) -> Result<Self> {
-        let (name, has_other_hosts) = (format!("keel_{}", std::process::id()), pool.names().len() > 1);
-        let slots = if has_other_hosts { pool.slots() } else { base::cores::allowed().len().max(pool.slots()) };
+        let (name, has_other_hosts) =
+            (format!("keel_{}", std::process::id()), pool.names().len() > 1);
+        let slots = if has_other_hosts {
+            pool.slots()
+        } else {
+            base::cores::allowed().len().max(pool.slots())
+        };
         Ok(Self {
             signals,
             server: Server::new(name, super::spawn::universe_size(slots)?, has_other_hosts),
@@ -120,7 +125,11 @@ impl Job {
     }
 
     /// Returns the ranks' ids and their hosts.
-    fn start(&mut self, apps: &[App], store: HashMap<String, String>) -> Result<(Range<u32>, BTreeSet<usize>)> {
+    fn start(
+        &mut self,
+        apps: &[App],
+        store: HashMap<String, String>,
+    ) -> Result<(Range<u32>, BTreeSet<usize>)> {
         let places = self.pool.place(apps)?;
         let mut ranks = BTreeMap::<usize, Vec<_>>::new();
         for (rank, &(host, appnum)) in places.iter().enumerate() {
@@ -205,10 +214,13 @@ impl Job {
         let tap = self.tap.as_ref().and_then(|(_, tap)| tap.poll_fd());
         let is_tapping = tap.is_some();
         let fds = self.fleet.poll_fds().chain(tap).chain(self.sink.poll_fd());
-        let mut ready = self.signals.wait(fds, self.fleet.due().chain(latest).chain(self.alarm()))?;
+        let mut ready =
+            self.signals.wait(fds, self.fleet.due().chain(latest).chain(self.alarm()))?;
 
         self.fleet.serve(&mut ready);
-        if let Some((host, tap)) = self.tap.as_mut().filter(|_| is_tapping && ready.next() == Some(true)) {
+        if let Some((host, tap)) =
+            self.tap.as_mut().filter(|_| is_tapping && ready.next() == Some(true))
+        {
             self.fleet.send(*host, Order::Input(tap.read()));
         }
         self.hear_all();
@@ -227,7 +239,9 @@ impl Job {
                 Report::Started { job, failure } => self.on_started(host, job, failure),
                 Report::Request(id, line) => self.on_request(Process(id), host, &line),
                 Report::HungUp(id) => self.on_hangup(Process(id)),
-                Report::Exited { id, exit, is_suspect } => self.on_exit(Process(id), exit, is_suspect),
+                Report::Exited { id, exit, is_suspect } => {
+                    self.on_exit(Process(id), exit, is_suspect)
+                }
                 Report::Output(stream, bytes) => {
                     *self.unacknowledged.entry(host).or_default() += bytes.len();
                     self.sink.push(stream, bytes);
@@ -277,7 +291,9 @@ impl Job {
         }
         match self.server.handle(id, request) {
             Some(Action::Reply(line)) => self.reply(id, line),
-            Some(Action::ReplyToAll(ids, line)) => self.fleet.send_to_all(&Order::Reply(ids, line.into())),
+            Some(Action::ReplyToAll(ids, line)) => {
+                self.fleet.send_to_all(&Order::Reply(ids, line.into()))
+            }
             Some(Action::Wait) => {}
             Some(Action::Spawn(spawn)) => {
                 if let Err(cause) = self.spawn(id, spawn) {
@@ -314,7 +330,9 @@ impl Job {
         let Some(host) = self.running.remove(&id.0) else { return };
         let verdict = Verdict::of_exit(&self.who(id), exit, self.server.stage(id));
         match verdict.filter(|_| is_suspect && !self.server.is_cancelled(id)) {
-            Some(verdict) if verdict.ends_the_job() && matches!(self.phase, Phase::Running) => self.fail(verdict),
+            Some(verdict) if verdict.ends_the_job() && matches!(self.phase, Phase::Running) => {
+                self.fail(verdict)
+            }
             Some(verdict) => verdict.contest(&mut self.verdict),
             None => {}
         }
@@ -378,7 +396,9 @@ impl Job {
             self.fail(Verdict::new(format!("cannot write the job's output: {cause}"), 1));
         }
         if self.sink.has_room() {
-            self.unacknowledged.drain().for_each(|(host, bytes)| self.fleet.send(host, Order::Shown(bytes)));
+            self.unacknowledged
+                .drain()
+                .for_each(|(host, bytes)| self.fleet.send(host, Order::Shown(bytes)));
         }
     }
 
@@ -399,14 +419,17 @@ impl Job {
                 let what = "exited without calling MPI_Init, where other ranks wait for it";
                 self.fail(Verdict::of_rank(&self.who(id), what));
             }
-            (Phase::Running, _) if is_due => self.fail(Verdict::of_rank(&self.who(self.hung_up[0].0), LEFT)),
+            (Phase::Running, _) if is_due => {
+                self.fail(Verdict::of_rank(&self.who(self.hung_up[0].0), LEFT))
+            }
             (Phase::Ending(_), _) if is_due => {
                 self.phase = Phase::Killed(Some(Deadline::after(AFTER_KILL)));
                 self.fleet.send_to_all(&Order::Signal(Signal::SIGKILL as i32));
             }
             (Phase::Killed(_), _) if is_due => {
                 self.phase = Phase::Killed(None);
-                let silent = self.running.values().chain(&self.finishing).filter(|&&host| host != HERE);
+                let silent =
+                    self.running.values().chain(&self.finishing).filter(|&&host| host != HERE);
                 for host in BTreeSet::from_iter(silent.copied()) {
                     self.fleet.hang_up(host);
                     self.forget(host);

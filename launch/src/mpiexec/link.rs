@@ -59,7 +59,9 @@ impl Seal {
         }
         let Some((frame, rest)) = rest.split_at_checked(len + TAG_BYTES) else { return Ok(None) };
         let (message, tag) = frame.split_at(len);
-        self.next(message).verify_slice(tag).map_err(|_| error!(Other, "a message was changed on its way"))?;
+        self.next(message)
+            .verify_slice(tag)
+            .map_err(|_| error!(Other, "a message was changed on its way"))?;
         *bytes = rest;
         let refusal = |_| error!(Other, "the other end is another version of Keel");
         postcard::from_bytes(message).map(Some).map_err(refusal)
@@ -112,11 +114,16 @@ impl Link {
     /// The messages that one read completes.
     pub fn receive<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
         let mut buffer = [0; READ_BYTES];
-        let count = self.session.socket.receive(&mut buffer).map_err(|cause| match cause.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => error!(Other, "it has ended"),
-            ErrorKind::TimedOut => error!(Other, "its host has stopped answering (KEEL_TIMEOUT)"),
-            _ => error!(Other, "{cause}"),
-        })?;
+        let count =
+            self.session.socket.receive(&mut buffer).map_err(|cause| match cause.kind() {
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
+                    error!(Other, "it has ended")
+                }
+                ErrorKind::TimedOut => {
+                    error!(Other, "its host has stopped answering (KEEL_TIMEOUT)")
+                }
+                _ => error!(Other, "{cause}"),
+            })?;
         self.inbox.extend(&buffer[..count]);
         let mut rest = &self.inbox[..];
         let messages = std::iter::from_fn(|| self.incoming.unwrap(&mut rest).transpose()).collect();

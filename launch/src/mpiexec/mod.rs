@@ -54,12 +54,16 @@ fn run(options: &Options) -> Result<u8> {
     let settings = Settings::from_lookup(variable)?;
     mpi_core::registry::check(&settings)?;
     if !options.unknown_keys.is_empty() {
-        base::say(format_args!("warning: --mca {} means nothing to Keel", options.unknown_keys.join(", ")));
+        base::say(format_args!(
+            "warning: --mca {} means nothing to Keel",
+            options.unknown_keys.join(", ")
+        ));
     }
     let text = variable("MPIEXEC_TIMEOUT").unwrap_or_default();
     let from_variable = args::time_limit(text.trim())
         .map_err(|why| error!(Arg, "MPIEXEC_TIMEOUT={text} is not allowed; {why}"))?;
-    let time_limit = options.time_limit.zip(Some("--timeout")).or(from_variable.zip(Some("MPIEXEC_TIMEOUT")));
+    let time_limit =
+        options.time_limit.zip(Some("--timeout")).or(from_variable.zip(Some("MPIEXEC_TIMEOUT")));
     prepare(options, settings, scheduler::allocation(variable)?)?.run(&options.apps, time_limit)
 }
 

@@ -120,7 +120,9 @@ impl Source {
         let (ready, is_open) = match readable.then(|| base::fd::retry(|| self.pipe.read(buffer))) {
             Some(Ok(count @ 1..)) => (self.lines.push(&buffer[..count]), true),
             Some(_) => (self.lines.take(), false),
-            None if self.prompt_due().is_some_and(|due| due.has_passed()) => (self.lines.take(), true),
+            None if self.prompt_due().is_some_and(|due| due.has_passed()) => {
+                (self.lines.take(), true)
+            }
             None => (Vec::new(), true),
         };
         (self.labelled(ready), is_open)

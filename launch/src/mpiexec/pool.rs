@@ -28,7 +28,13 @@ pub struct Pool {
 
 impl Pool {
     /// `apps` may name more hosts.
-    pub fn new(given: &[Entry], allocation: &[Entry], apps: &[App], per_host: Option<u32>, in_turn: bool) -> Self {
+    pub fn new(
+        given: &[Entry],
+        allocation: &[Entry],
+        apps: &[App],
+        per_host: Option<u32>,
+        in_turn: bool,
+    ) -> Self {
         let mut pool = Self {
             names: vec![base::hostname()],
             numbers: HashMap::new(),
@@ -42,7 +48,8 @@ impl Pool {
         let all = || allocation.iter().chain(given).chain(apps.iter().flat_map(|app| &app.hosts));
         if all().next().is_some() && !all().any(|entry| hosts::is_own(&entry.name)) {
             let alias = hosts::find_alias(all().map(|entry| entry.name.clone()).collect());
-            pool.numbers.extend(alias.and_then(|at| all().nth(at)).map(|it| (it.name.clone(), HERE)));
+            pool.numbers
+                .extend(alias.and_then(|at| all().nth(at)).map(|it| (it.name.clone(), HERE)));
         }
         all().for_each(|entry| pool.enrol(&entry.name));
         pool.running = vec![0; pool.names.len()];
@@ -65,7 +72,11 @@ impl Pool {
 
     fn find(&self, name: &str) -> Option<usize> {
         let alike = || self.names.iter().position(|known| hosts::are_alike(known, name));
-        self.numbers.get(name).copied().or_else(|| hosts::is_own(name).then_some(HERE)).or_else(alike)
+        self.numbers
+            .get(name)
+            .copied()
+            .or_else(|| hosts::is_own(name).then_some(HERE))
+            .or_else(alike)
     }
 
     /// A host that stands there several times has the sum, at its first place.
@@ -98,9 +109,15 @@ impl Pool {
     pub fn place(&mut self, apps: &[App]) -> Result<Vec<(usize, usize)>> {
         let (mut running, mut places) = (self.running.clone(), Vec::new());
         for (appnum, app) in apps.iter().enumerate() {
-            let shares = if app.hosts.is_empty() { self.shares.clone() } else { self.shares_of(&app.hosts)? };
-            let free = shares.iter().map(|&(host, slots)| slots.saturating_sub(running[host]) as usize);
-            let end = places.len() + app.ranks.map_or_else(|| free.sum::<usize>().max(1), |n| n as usize);
+            let shares = if app.hosts.is_empty() {
+                self.shares.clone()
+            } else {
+                self.shares_of(&app.hosts)?
+            };
+            let free =
+                shares.iter().map(|&(host, slots)| slots.saturating_sub(running[host]) as usize);
+            let end =
+                places.len() + app.ranks.map_or_else(|| free.sum::<usize>().max(1), |n| n as usize);
             if end > RANKS_MAX as usize {
                 fail!(Spawn, "{end} processes are not allowed; give 1 to {RANKS_MAX}");
             }
@@ -135,7 +152,10 @@ mod tests {
     /// The first letter of each rank's host.
     fn placed(pool: &mut Pool, ranks: Option<u32>, hosts: &str) -> String {
         let places = pool.place(&[App { ranks, hosts: list(hosts), ..App::default() }]).unwrap();
-        places.iter().map(|&(host, _)| if host == HERE { "." } else { &pool.names[host][..1] }).collect()
+        places
+            .iter()
+            .map(|&(host, _)| if host == HERE { "." } else { &pool.names[host][..1] })
+            .collect()
     }
 
     #[test]
@@ -157,7 +177,10 @@ mod tests {
     #[test]
     fn a_list_chooses_within_an_allocation_and_a_later_job_gets_what_is_free() {
         let allocation = list("localhost:2,a:2,b:3");
-        assert_eq!(placed(&mut Pool::new(&list("b,a:1"), &allocation, &[], None, false), None, ""), "bbba");
+        assert_eq!(
+            placed(&mut Pool::new(&list("b,a:1"), &allocation, &[], None, false), None, ""),
+            "bbba"
+        );
 
         let mut pool = Pool::new(&[], &allocation, &[], None, false);
         assert_eq!(placed(&mut pool, Some(3), ""), "..a");

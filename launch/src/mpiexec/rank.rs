@@ -47,11 +47,23 @@ impl Place<'_> {
         let all: [(&[&str], usize); 5] = [
             (&["PMI_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK"], rank),
             (&["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"], batch.size),
-            (&["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MV2_COMM_WORLD_LOCAL_RANK"], local_rank),
-            (&["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"], batch.ranks.len()),
+            (
+                &[
+                    "MPI_LOCALRANKID",
+                    "OMPI_COMM_WORLD_LOCAL_RANK",
+                    "OMPI_COMM_WORLD_NODE_RANK",
+                    "MV2_COMM_WORLD_LOCAL_RANK",
+                ],
+                local_rank,
+            ),
+            (
+                &["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"],
+                batch.ranks.len(),
+            ),
             (&["OMPI_UNIVERSE_SIZE"], batch.universe_size),
         ];
-        all.into_iter().flat_map(|(names, value)| names.iter().map(move |&name| (name, value.to_string())))
+        all.into_iter()
+            .flat_map(|(names, value)| names.iter().map(move |&name| (name, value.to_string())))
     }
 }
 
@@ -69,7 +81,12 @@ impl Spawner {
         let pmi_fd = their_socket.as_raw_fd();
         let mut command = Command::new(crate::locate(&app.program, app.directory.as_deref()));
         let given = || place.batch.style.environment.iter().chain(&app.environment).cloned();
-        let variable = |name: &str| given().rfind(|each| each.0 == name).map(|each| each.1).or_else(|| std::env::var_os(name));
+        let variable = |name: &str| {
+            given()
+                .rfind(|each| each.0 == name)
+                .map(|each| each.1)
+                .or_else(|| std::env::var_os(name))
+        };
         // Or a Fortran rank's last words stay in its buffer.
         const UNBUFFERED: &str = "GFORTRAN_UNBUFFERED_PRECONNECTED";
         command.env(UNBUFFERED, variable(UNBUFFERED).unwrap_or("y".into()));

@@ -18,7 +18,8 @@ pub fn allocation(env: impl Fn(&str) -> Option<String>) -> Result<Option<Allocat
         let counts = env("SLURM_TASKS_PER_NODE").or_else(|| env("SLURM_JOB_CPUS_PER_NODE"));
         (Agent::Slurm, slurm(&list, counts.as_deref())?)
     } else if let Some(file) = env("JOB_ID").and(env("PE_HOSTFILE")) {
-        let text = std::fs::read_to_string(&file).cannot(format_args!("read PE_HOSTFILE={file}"))?;
+        let text =
+            std::fs::read_to_string(&file).cannot(format_args!("read PE_HOSTFILE={file}"))?;
         (Agent::GridEngine, grid_engine(&text).map_err(|why| why.context(file))?)
     } else if let Some(file) = env("PBS_JOBID").and(env("PBS_NODEFILE")) {
         // It has a line for each slot.
@@ -31,7 +32,8 @@ pub fn allocation(env: impl Fn(&str) -> Option<String>) -> Result<Option<Allocat
 
 /// `list` is like `n[01-03,07],m1`, and `counts` like `2(x4),1`.
 fn slurm(list: &str, counts: Option<&str>) -> Result<Vec<Entry>> {
-    let names = expand(list).ok_or_else(|| error!(Arg, "SLURM_JOB_NODELIST={list} is no list of hosts"))?;
+    let names =
+        expand(list).ok_or_else(|| error!(Arg, "SLURM_JOB_NODELIST={list} is no list of hosts"))?;
     let mut slots = Vec::new();
     for item in counts.into_iter().flat_map(|counts| counts.split(',')) {
         let (count, times) = item.trim_end_matches(')').split_once("(x").unwrap_or((item, "1"));
@@ -41,7 +43,11 @@ fn slurm(list: &str, counts: Option<&str>) -> Result<Vec<Entry>> {
     if counts.is_some() && slots.len() != names.len() {
         fail!(Arg, "Slurm gives {} hosts, and numbers of tasks for {}", names.len(), slots.len());
     }
-    Ok(names.into_iter().enumerate().map(|(at, name)| Entry { name, slots: slots.get(at).copied() }).collect())
+    Ok(names
+        .into_iter()
+        .enumerate()
+        .map(|(at, name)| Entry { name, slots: slots.get(at).copied() })
+        .collect())
 }
 
 fn expand(mut list: &str) -> Option<Vec<String>> {
@@ -53,7 +59,10 @@ fn expand(mut list: &str) -> Option<Vec<String>> {
             let ranges;
             (ranges, list) = inside.split_once(']')?;
             let numbers = numbers(ranges)?;
-            stems = stems.iter().flat_map(|stem| numbers.iter().map(move |n| format!("{stem}{n}"))).collect();
+            stems = stems
+                .iter()
+                .flat_map(|stem| numbers.iter().map(move |n| format!("{stem}{n}")))
+                .collect();
             continue;
         }
         names.extend(std::mem::replace(&mut stems, vec![String::new()]));
@@ -92,7 +101,9 @@ mod tests {
     fn slurms_lists_are_spelled_out() {
         let expected = hosts::parse_list("n09:2,n10:2,n7:2,m:1,r1c1x:8,r2c1x:8").unwrap();
         assert_eq!(slurm("n[09-10,7],m,r[1-2]c[1]x", Some("2(x3),1,8(x2)")).unwrap(), expected);
-        for (list, counts) in [("n[1", "1"), ("n[a]", "1"), ("a,,b", "1(x3)"), ("a,b", "1"), ("a", "x")] {
+        for (list, counts) in
+            [("n[1", "1"), ("n[a]", "1"), ("a,,b", "1(x3)"), ("a,b", "1"), ("a", "x")]
+        {
             assert!(slurm(list, Some(counts)).is_err(), "{list} {counts}");
         }
     }

@@ -98,7 +98,11 @@ impl Server {
     }
 
     /// Takes the host and the program of each rank, and gives their ids.
-    pub fn add_job(&mut self, places: &[(usize, usize)], mut store: HashMap<String, String>) -> Range<u32> {
+    pub fn add_job(
+        &mut self,
+        places: &[(usize, usize)],
+        mut store: HashMap<String, String>,
+    ) -> Range<u32> {
         let (job, first) = (self.jobs.len(), self.members.len());
         self.members.extend(places.iter().map(|&(host, appnum)| Member {
             job,
@@ -116,7 +120,14 @@ impl Server {
         if mapping.len() < wire::LINE_MAX_BYTES / 2 {
             store.insert(pmi::mapping::KEY.to_owned(), mapping);
         }
-        self.jobs.push(Job { members, waiting: 0, awaited: job > 0, departed: None, cancelled: false, store });
+        self.jobs.push(Job {
+            members,
+            waiting: 0,
+            awaited: job > 0,
+            departed: None,
+            cancelled: false,
+            store,
+        });
         first as u32..self.members.len() as u32
     }
 
@@ -145,7 +156,10 @@ impl Server {
 
     /// A rank that has gone while others wait for it.
     pub fn deserter(&self) -> Option<Process> {
-        self.jobs.iter().filter(|job| (job.waiting > 0 || job.awaited) && !job.cancelled).find_map(|job| job.departed)
+        self.jobs
+            .iter()
+            .filter(|job| (job.waiting > 0 || job.awaited) && !job.cancelled)
+            .find_map(|job| job.departed)
     }
 
     /// `None` if `request` is not one that this server knows.
@@ -162,7 +176,11 @@ impl Server {
                     member.stage = Stage::Joined;
                 }
                 let (rc, offer) = (if known { 0 } else { -1 }, wire::SHOWS_MESSAGES);
-                let hosts = if self.has_other_hosts { format!(" {}=1", wire::MANY_HOSTS) } else { String::new() };
+                let hosts = if self.has_other_hosts {
+                    format!(" {}=1", wire::MANY_HOSTS)
+                } else {
+                    String::new()
+                };
                 format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc} {offer}=1{hosts}")
             }
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),

@@ -32,8 +32,10 @@ impl Signals {
         fds: impl IntoIterator<Item = PollFd<'a>>,
         due: impl IntoIterator<Item = Deadline>,
     ) -> Result<std::vec::IntoIter<bool>> {
-        let mut fds = Vec::from_iter(fds.into_iter().chain([PollFd::new(self.0.as_fd(), PollFlags::POLLIN)]));
-        base::fd::wait(&mut fds, due.into_iter().min_by_key(Deadline::remaining)).cannot("wait for the ranks")?;
+        let mut fds =
+            Vec::from_iter(fds.into_iter().chain([PollFd::new(self.0.as_fd(), PollFlags::POLLIN)]));
+        base::fd::wait(&mut fds, due.into_iter().min_by_key(Deadline::remaining))
+            .cannot("wait for the ranks")?;
         fds.pop();
         Ok(Vec::from_iter(fds.iter().map(|fd| fd.any() != Some(false))).into_iter())
     }

@@ -70,10 +70,14 @@ impl Verdict {
     pub fn of_exit(who: &Who, exit: Exit, stage: Stage) -> Option<Self> {
         let (when, status, weight) = match (exit, stage) {
             (Exit::Signal(number), _) => ("", 128 + number as u8, Weight::Signal),
-            (Exit::Code(code), Stage::Joined) => (" without calling MPI_Finalize", code.max(1), Weight::Departure),
+            (Exit::Code(code), Stage::Joined) => {
+                (" without calling MPI_Finalize", code.max(1), Weight::Departure)
+            }
             (Exit::Code(0), _) => return None,
             (Exit::Code(code), Stage::Outside) => ("", code, Weight::Departure),
-            (Exit::Code(code), Stage::Finalized) => (" after MPI_Finalize", code, Weight::Afterthought),
+            (Exit::Code(code), Stage::Finalized) => {
+                (" after MPI_Finalize", code, Weight::Afterthought)
+            }
         };
         Some(Self { message: format!("{who} {exit}{when}"), status, weight })
     }

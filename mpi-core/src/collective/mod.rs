@@ -116,7 +116,8 @@ impl Communicator {
 #[inline(always)]
 pub fn run(comm: &Communicator, call: Call, reduction: Option<Reduction>) -> Result<()> {
     let mut engine = engine::lock();
-    let collective = comm.collectives.get(&mut engine.link).cache.prepare_across(call, || hosts_of(comm))?;
+    let collective =
+        comm.collectives.get(&mut engine.link).cache.prepare_across(call, || hosts_of(comm))?;
     finish(engine, comm, collective, reduction)
 }
 

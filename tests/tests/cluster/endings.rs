@@ -9,7 +9,8 @@ fn a_host_that_cannot_be_reached_is_named_with_the_cause() {
     fails(&run.replace(",b", ",nowhere"), 1, &["on nowhere", "Could not resolve"]);
     fails(&format!("export KEEL_SSH=no-ssh; {run}"), 1, &["on b: cannot run no-ssh"]);
     // Its packets go to a neighbour that does not exist.
-    let silence = "on a ip neighbour add 10.77.0.2 lladdr 02:00:00:00:00:99 dev eth0; export KEEL_TIMEOUT=1";
+    let silence =
+        "on a ip neighbour add 10.77.0.2 lladdr 02:00:00:00:00:99 dev eth0; export KEEL_TIMEOUT=1";
     fails(&format!("{silence}; {run}"), 1, &["on b: nothing was heard", "KEEL_TIMEOUT"]);
 }
 

@@ -23,7 +23,11 @@ fn hosts_start_each_other_in_a_tree() {
         chmod +x noting
         on a env KEEL_FANOUT=2 KEEL_SSH="$PWD/noting" mpiexec -hosts a,b,c,d,e,f "$SPREAD"
         sort calls"#;
-    prints_on(6, script, "a b c d e f passed\na starts b\na starts c\nb starts d\nb starts e\nc starts f\n");
+    prints_on(
+        6,
+        script,
+        "a b c d e f passed\na starts b\na starts c\nb starts d\nb starts e\nc starts f\n",
+    );
 }
 
 #[test]

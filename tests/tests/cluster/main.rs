@@ -42,7 +42,10 @@ fn prints(script: &str, expected: &str) {
 #[track_caller]
 fn prints_on(hosts: usize, script: &str, expected: &str) {
     if let Some(outcome) = run_on(hosts, script) {
-        assert!(outcome.code == 0 && outcome.stdout == expected, "expected {expected:?} from {outcome}");
+        assert!(
+            outcome.code == 0 && outcome.stdout == expected,
+            "expected {expected:?} from {outcome}"
+        );
     }
 }
 

@@ -5,7 +5,8 @@ use crate::{fails, prints};
 /// The job would overrun its limit if it waited for an address that leads nowhere.
 #[track_caller]
 fn connects_after(setup: &str) {
-    let script = format!(r#"start_sshd; {setup}; on a mpiexec -timeout 30 -hosts a:2,b:2 "$SPREAD""#);
+    let script =
+        format!(r#"start_sshd; {setup}; on a mpiexec -timeout 30 -hosts a:2,b:2 "$SPREAD""#);
     prints(&script, "a a b b passed\n");
 }
 
@@ -31,7 +32,9 @@ fn the_first_subnet_is_dead() {
 
 #[test]
 fn a_link_has_two_addresses() {
-    connects_after("on a ip address add 10.77.0.11/24 dev eth0; on b ip address add 10.77.0.12/24 dev eth0");
+    connects_after(
+        "on a ip address add 10.77.0.11/24 dev eth0; on b ip address add 10.77.0.12/24 dev eth0",
+    );
 }
 
 #[test]
@@ -49,7 +52,9 @@ fn there_is_only_ipv4() {
 
 #[test]
 fn dev_shm_is_tiny_or_read_only() {
-    connects_after("on a mount -t tmpfs -o size=1m tmpfs /dev/shm; on b mount -o remount,ro /dev/shm");
+    connects_after(
+        "on a mount -t tmpfs -o size=1m tmpfs /dev/shm; on b mount -o remount,ro /dev/shm",
+    );
 }
 
 #[test]
@@ -84,7 +89,9 @@ fn cross_memory_attach_is_denied_and_a_buffer_is_mapped_anew() {
 #[test]
 fn low_limits_are_raised_or_named() {
     let limited = |limits| {
-        format!(r#"start_sshd; on a mpiexec -hosts a:12,b:12 sh -c '{limits}; exec "$0"' "$SPREAD""#)
+        format!(
+            r#"start_sshd; on a mpiexec -hosts a:12,b:12 sh -c '{limits}; exec "$0"' "$SPREAD""#
+        )
     };
     let hosts = format!("{}{}passed\n", "a ".repeat(12), "b ".repeat(12));
     prints(&limited("ulimit -Sn 16; ulimit -l 0"), &hosts);

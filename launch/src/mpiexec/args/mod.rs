@@ -164,7 +164,8 @@ impl Reader {
             Flag::BindTo => self.read("a policy", |text| style.policy.bind_to(text))?,
             Flag::ReportBindings => style.reports_bindings = true,
             Flag::Export => {
-                let list = if apps.is_empty() { &mut style.environment } else { &mut app.environment };
+                let list =
+                    if apps.is_empty() { &mut style.environment } else { &mut app.environment };
                 list.extend(split(&self.word("a variable")?));
             }
             Flag::Variable => style.environment.push(self.variable()?),
