@@ -42,9 +42,10 @@ connect() {
     local number=0
     ip link add "$1" up type bridge
     for host in "${hosts[@]}"; do
+        number=$((number + 1))
         ip link add "$1$host" up master "$1" type veth peer name "$2" netns "${anchor[$host]}"
         on "$host" ip -batch - <<END
-address add $3$((++number))$4 dev $2 $([[ $3 = *:* ]] && echo nodad)
+address add $3$number$4 dev $2 $([[ $3 = *:* ]] && echo nodad)
 link set $2 up
 END
     done
@@ -80,6 +81,7 @@ SelectType=select/cons_tres
 SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
+TmpFS=/run
 MailProg=/bin/true
 NodeName=$(IFS=, && echo "${hosts[*]}") CPUs=4
 PartitionName=all Nodes=ALL Default=YES State=UP
@@ -148,7 +150,6 @@ for at in "${!hosts[@]}"; do
 done
 connect net eth0 10.77.0. /24
 
-status=0
 # A script that fails must not end this one, and `||` would switch its `-e` off.
 set +e
 (
@@ -156,5 +157,7 @@ set +e
     eval "$3"
 )
 status=$?
-await none_running '*/bin/mpiexec' && await none_running '*/test-programs/*' || status=99
-exit $status
+set -e
+await none_running '*/bin/mpiexec'
+await none_running '*/test-programs/*'
+(exit "$status")

@@ -53,7 +53,7 @@ fn choose(all: Vec<Interface>, selection: &Selection) -> Result<Vec<IpAddr>> {
     if allowed.is_empty() && !patterns.is_empty() {
         let all: Vec<_> =
             all.iter().map(|each| format!("{} {}", each.name, each.address)).collect();
-        fail!(Arg, "it leaves {} none of its networks ({})", base::hostname(), all.join(", "));
+        fail!(Arg, "it allows none of the networks of {} ({})", base::hostname(), all.join(", "));
     }
     allowed.sort_by_key(|each| place(each));
     Ok(allowed.iter().map(|each| each.address).filter(|address| !address.is_loopback()).collect())

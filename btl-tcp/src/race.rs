@@ -167,7 +167,9 @@ impl Race {
                     return Ok(());
                 }
                 Err(_) if base::fd::raise_open_file_limit() || make_room() => {}
-                Err(cause) => return Err(cause).cannot(format_args!("connect to {address}")),
+                Err(cause) => {
+                    return Err(cause).cannot(format_args!("open a socket for {address}"));
+                }
             }
         };
         let events = EpollFlags::EPOLLIN | EpollFlags::EPOLLOUT | EpollFlags::EPOLLET;

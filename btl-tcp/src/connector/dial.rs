@@ -67,7 +67,7 @@ impl Dial {
         if race.has_heard() {
             self.patience = None;
         }
-        match standing.map_err(|error| error.context(format_args!("dialling {peer}")))? {
+        match standing.map_err(|error| error.context(format_args!("cannot connect to {peer}")))? {
             Standing::Running => Ok(None),
             Standing::Won { address, verdict, session } => {
                 if !address.ip().is_loopback() {

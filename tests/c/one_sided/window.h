@@ -64,8 +64,18 @@ static inline MPI_Group group_of(int member) {
     return group;
 }
 
+/* Ranks on several hosts can have no shared window. */
+static inline int is_possible(int kind) {
+    MPI_Comm host;
+    int sharing;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &sharing);
+    MPI_Comm_free(&host);
+    return kind != MPI_WIN_FLAVOR_SHARED || sharing == size;
+}
+
 #define RUN_ON_EACH(test)                                                                          \
     for (int kind = 0; kind < LENGTH(FLAVORS); kind++)                                             \
-    flavor = FLAVORS[kind], RUN(test)
+    is_possible(flavor = FLAVORS[kind]) ? RUN(test) : (void)0
 
 #endif

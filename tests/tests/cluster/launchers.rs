@@ -62,7 +62,7 @@ fn a_child_is_spawned_on_the_host_asked_for_or_on_a_free_one() {
 #[test]
 fn slurm_runs_mpiexec_and_offers_pmi2_and_pmix() {
     let script = r#"start_slurm
-        job='--quiet -N 2 -n 3 --ntasks-per-node 2'
+        job='--quiet -N 2 -n 3'
         on a salloc $job mpiexec "$SPREAD" 2>/dev/null
         on a srun $job --mpi=pmi2 "$SPREAD"
         on a srun $job --mpi=pmix "$SPREAD"
@@ -76,7 +76,7 @@ fn slurm_runs_mpiexec_and_offers_pmi2_and_pmix() {
 #[test]
 fn grid_engine_runs_mpiexec() {
     let script = r#"start_grid_engine
-        on a qsub -sync y -V -cwd -b y -o out -j y -pe mpi 3 mpiexec "$SPREAD" >/dev/null
+        on a qsub -sync y -V -cwd -b y -o out -j y -pe mpi 3 "$(command -v mpiexec)" "$SPREAD" >/dev/null
         tr ' ' '\n' <out | sort -u"#;
     prints(script, "a\nb\npassed\n");
 }

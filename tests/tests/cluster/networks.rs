@@ -68,7 +68,7 @@ fn the_setting_chooses_the_network_that_carries_the_data() {
         done"#;
     prints(script, "1\n1\n1\n0\n");
     let script = r#"start_sshd; on a mpiexec -iface ib0 -hosts a,b "$SPREAD""#;
-    fails(script, 1, &["KEEL_TCP_IF=ib0", "eth0 10.77.0."]);
+    fails(script, 15, &["KEEL_TCP_IF=ib0", "eth0 10.77.0."]);
 }
 
 #[test]
