@@ -79,6 +79,22 @@ impl Socket {
         self.0.set_tcp_keepalive(&probes.with_retries(PROBES))
     }
 
+    /// Whether bytes wait for a kernel that has been asked again and again, and silent for
+    /// `timeout`. Keep-alive is off while bytes wait, and `TCP_USER_TIMEOUT` would also give up on a
+    /// process that is only stopped.
+    pub fn is_unanswered(&self, timeout: Duration) -> bool {
+        let mut len = size_of::<libc::tcp_info>() as libc::socklen_t;
+        // SAFETY: the structure is all integers, and the kernel writes at most `len` bytes of it.
+        let info = unsafe {
+            let mut info: libc::tcp_info = std::mem::zeroed();
+            let into = (&raw mut info).cast();
+            libc::getsockopt(self.0.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, into, &raw mut len);
+            info
+        };
+        info.tcpi_retransmits.max(info.tcpi_probes) >= 3
+            && Duration::from_millis(info.tcpi_last_ack_recv.into()) >= timeout
+    }
+
     /// Whether the other end's kernel has acknowledged every byte that was sent.
     pub fn is_acknowledged(&self) -> bool {
         let mut bytes: libc::c_int = 0;

@@ -34,9 +34,12 @@ struct Store<'a>(&'a Mutex<Bootstrap>, &'static str);
 
 impl Cards for Store<'_> {
     fn card(&self, peer: Process) -> Result<Option<Vec<u8>>> {
-        self.0.lock().get(peer, self.1)
+        Ok(self.0.lock().get(peer, self.1)?.filter(|card| card != NO_CARD))
     }
 }
+
+/// Published for a transport that is absent, since some launchers wait for a key that was never put.
+const NO_CARD: &[u8] = b"-";
 
 /// Towards a peer that is about to be reported lost.
 const NO_LIMITS: Limits = Limits { frame_bytes: 1024, eager_bytes: 0, direct: false };
@@ -96,9 +99,8 @@ macro_rules! transports {
             }
 
             pub(crate) fn publish(&self, bootstrap: &mut Bootstrap) -> Result<()> {
-                $(if let Ok(component) = &self.$name {
-                    bootstrap.put(stringify!($name), &component.card())?;
-                })*
+                $(let card = self.$name.as_ref().map_or(NO_CARD.into(), |component| component.card());
+                bootstrap.put(stringify!($name), &card)?;)*
                 Ok(())
             }
 

@@ -96,11 +96,12 @@ impl Value for Agent {
 
     fn parse(text: &str) -> Option<Self> {
         match text.to_ascii_lowercase().as_str() {
-            "auto" => Some(Self::Auto),
-            "ssh" => Some(Self::Ssh),
+            // The second names are those of Hydra's `-launcher`.
+            "auto" | "fork" => Some(Self::Auto),
+            "ssh" | "rsh" => Some(Self::Ssh),
             "slurm" => Some(Self::Slurm),
             "sge" => Some(Self::GridEngine),
-            "pbs" => Some(Self::Pbs),
+            "pbs" | "pbsdsh" => Some(Self::Pbs),
             _ => None,
         }
     }

@@ -36,6 +36,14 @@ fn every_algorithm_is_right_on_1_to_64_ranks() {
 }
 
 #[test]
+fn two_levels_are_right_with_the_algorithms_for_long_vectors() {
+    let mut forms = forms(7, None);
+    forms.retain(|(row, case)| row.name.contains("two_level") && case.is_vector());
+    assert!(!forms.is_empty());
+    forms.into_iter().for_each(|(row, case)| prove(row, Case { root: 4, count: 20_001, ..case }));
+}
+
+#[test]
 fn every_algorithm_is_right_between_two_groups() {
     let sizes = [1, 2, 3, 4, 5, 8, 17, 33, 64];
     for (first, second) in sizes.into_iter().flat_map(|first| sizes.map(|second| (first, second))) {
@@ -70,7 +78,9 @@ fn the_other_half_are_right_on_4096_ranks() {
 
 #[test]
 fn a_plan_for_blocks_of_8_gib_is_the_proved_plan_to_scale() {
-    const FACTOR: usize = 1 << 27;
+    // Large already, since a plan in two levels chooses each level's algorithm by size.
+    const UNIT: usize = 1 << 20;
+    const FACTOR: usize = 1 << 13;
     let scaled = |region: Region| match region.area {
         Area::Input | Area::Output | Area::Scratch => {
             Region { start: region.start * FACTOR, len: region.len * FACTOR, ..region }
@@ -81,7 +91,7 @@ fn a_plan_for_blocks_of_8_gib_is_the_proved_plan_to_scale() {
         let case = Case { count: 9, ..case };
         for me in 0..7 {
             let plan = |unit| case.shape(me, &case.role(me), unit, |shape| row.plan(shape));
-            let (small, large) = (plan(64), plan(64 * FACTOR));
+            let (small, large) = (plan(UNIT), plan(UNIT * FACTOR));
             let steps = small.steps.iter().map(|&step| match step {
                 Step::Send { to, data } => Step::Send { to, data: scaled(data) },
                 Step::Receive { from, into } => Step::Receive { from, into: scaled(into) },

@@ -34,7 +34,7 @@ impl Caller {
         let chosen = Some(settings.agent).filter(|&agent| agent != Agent::Auto);
         Ok(Self {
             agent: chosen.or(scheduler).unwrap_or(Agent::Ssh),
-            ssh: settings.ssh.clone(),
+            ssh: first_present(&settings.ssh).to_owned(),
             fanout: settings.fanout.get() as usize,
             program: crate::prefix()?.join("bin/mpiexec"),
             ticket,
@@ -111,6 +111,13 @@ impl Caller {
     }
 }
 
+/// Open MPI's setting may list alternatives, as `ssh : rsh`.
+fn first_present(commands: &str) -> &str {
+    let is_present = |line: &&str| words(line).next().is_some_and(|it| crate::is_on_path(&it));
+    let all = || commands.split(" : ");
+    all().find(is_present).or(all().next()).unwrap_or(commands)
+}
+
 fn words(line: &str) -> impl Iterator<Item = OsString> + use<> {
     Vec::from_iter(line.split_whitespace().map(OsString::from)).into_iter()
 }
@@ -127,6 +134,12 @@ fn quote(word: &OsStr) -> OsString {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn of_several_commands_the_first_that_exists_is_taken() {
+        assert_eq!(first_present("no-such-ssh -x : sh -e : cat"), "sh -e");
+        assert_eq!(first_present("no-such-ssh : nor-this"), "no-such-ssh");
+    }
 
     #[test]
     fn ssh_starts_hosts_in_a_tree_and_never_shows_the_ticket() {

@@ -64,7 +64,10 @@ impl Policy {
         for word in words {
             match word.strip_prefix("pe=") {
                 Some(cores) => self.cores_each = Some(count(cores)?),
-                None if matches!(word, "oversubscribe" | "nooversubscribe" | "span") => {}
+                None if matches!(
+                    word,
+                    "oversubscribe" | "nooversubscribe" | "span" | "hwtcpus" | "corecpus"
+                ) => {}
                 None => fail!(Arg, "{word} is not understood; give PE=N or OVERSUBSCRIBE"),
             }
         }

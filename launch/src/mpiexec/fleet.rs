@@ -151,8 +151,22 @@ impl Fleet {
     }
 
     fn lose(&mut self, host: usize, message: String) {
-        self.states[host] = State::Gone;
         self.reports.push_back((host, Report::Trouble(message)));
+        let State::Awaited(orders, _) = std::mem::replace(&mut self.states[host], State::Gone)
+        else {
+            return;
+        };
+        // The hosts that it was to start cannot arrive either.
+        for order in orders {
+            let Order::Call(call) = order else { continue };
+            for called in call.hosts {
+                let (name, by) = (&self.names[called], &self.names[host]);
+                self.lose(
+                    called,
+                    format!("cannot start ranks on {name}, since {by} was to call it"),
+                );
+            }
+        }
     }
 
     pub fn flush(&mut self) {
@@ -176,11 +190,12 @@ impl Fleet {
     }
 
     pub fn due(&self) -> impl Iterator<Item = Deadline> {
-        let arrivals = self.states.iter().filter_map(|state| match state {
+        let others = self.states.iter().filter_map(|state| match state {
             State::Awaited(_, due) => *due,
+            State::Linked(link) => link.due(),
             _ => None,
         });
-        self.own.due().chain(arrivals).chain(self.lobby.as_ref().and_then(|lobby| lobby.due))
+        self.own.due().chain(others).chain(self.lobby.as_ref().and_then(|lobby| lobby.due))
     }
 
     /// Takes a flag for each of [`poll_fds`](Self::poll_fds), with nothing sent in between.
@@ -189,7 +204,7 @@ impl Fleet {
         for host in 0..self.states.len() {
             let name = &self.names[host];
             let cause = match &mut self.states[host] {
-                State::Linked(link) if ready.next() == Some(true) => match link.receive() {
+                State::Linked(link) => match link.receive(ready.next() == Some(true)) {
                     Ok(reports) => {
                         self.hear(host, reports);
                         continue;
@@ -225,7 +240,7 @@ impl Fleet {
 
     fn serve_lobby(&mut self, lobby: &mut Lobby, ready: &mut impl Iterator<Item = bool>) {
         for mut link in std::mem::take(&mut lobby.newcomers) {
-            let reports = if ready.next() == Some(true) { link.receive() } else { Ok(Vec::new()) };
+            let reports = link.receive(ready.next() == Some(true));
             match reports.as_deref() {
                 Ok([]) => lobby.newcomers.push(link),
                 Ok([Report::Arrived { host, version }, ..]) => self.admit(link, host, version),

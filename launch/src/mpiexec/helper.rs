@@ -60,8 +60,10 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
     'linked: loop {
         std::iter::from_fn(|| host.next_report()).for_each(|report| link.post(&report));
         link.flush();
-        let mut ready =
-            signals.wait([link.poll_fd()].into_iter().chain(host.poll_fds()), host.due())?;
+        let mut ready = signals.wait(
+            [link.poll_fd()].into_iter().chain(host.poll_fds()),
+            host.due().chain(link.due()),
+        )?;
         let has_orders = ready.next() == Some(true);
         host.serve(&mut ready);
         while let Some(signal) = signals.next() {
@@ -74,7 +76,7 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
                 _ => {}
             }
         }
-        let Ok(orders) = (if has_orders { link.receive() } else { Ok(Vec::new()) }) else {
+        let Ok(orders) = link.receive(has_orders) else {
             break 'linked;
         };
         for order in orders {
@@ -96,8 +98,24 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
     Ok(0)
 }
 
+/// `srun` changes these to describe the step that holds the helpers.
+const OF_THE_ALLOCATION: [&str; 8] = [
+    "SLURM_NTASKS",
+    "SLURM_NPROCS",
+    "SLURM_NNODES",
+    "SLURM_NODELIST",
+    "SLURM_TASKS_PER_NODE",
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_DISTRIBUTION",
+];
+
 /// Takes on the environment and the working directory of `mpiexec`. Returns a warning, if any.
 fn settle(environment: Variables, directory: &Path, host: &str) -> Option<String> {
+    for name in OF_THE_ALLOCATION {
+        // SAFETY: a helper has one thread.
+        unsafe { std::env::remove_var(name) };
+    }
     for (name, value) in environment.into_iter().filter(|(name, _)| follows(name)) {
         // SAFETY: a helper has one thread.
         unsafe { std::env::set_var(name, value) };

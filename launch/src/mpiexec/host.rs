@@ -18,9 +18,17 @@ use super::stdin::Feed;
 use super::verdict::{Exit, Verdict, Who};
 
 /// How long the ranks' children, such as a `tee`, may write on after the last rank has ended.
+/// Time spent waiting for the job's reader is not counted.
 const AFTER_LAST_RANK: Duration = Duration::from_millis(500);
 /// With more output than this not yet shown, the ranks' pipes are left to fill.
 const WINDOW_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+enum Linger {
+    Running(Deadline),
+    /// With what is left.
+    Held(Duration),
+}
 
 pub struct Host {
     spawner: Spawner,
@@ -36,7 +44,7 @@ pub struct Host {
     calls: Vec<Running>,
     /// Once the job is ending: the ranks that were dying already.
     suspects: Option<Vec<u32>>,
-    linger: Option<Deadline>,
+    linger: Option<Linger>,
     reports: VecDeque<Report>,
 }
 
@@ -98,10 +106,13 @@ impl Host {
                 self.ranks.range(ids).for_each(|(_, rank)| rank.signal(Signal::SIGKILL));
             }
             Order::Input(bytes) => self.feed = self.feed.take().and_then(|feed| feed.given(bytes)),
-            Order::Shown(bytes) => self.unshown_bytes = self.unshown_bytes.saturating_sub(bytes),
+            Order::Shown(bytes) => {
+                self.unshown_bytes = self.unshown_bytes.saturating_sub(bytes);
+                self.finish_if_due();
+            }
             Order::Close(stream) => self.closed.push(stream),
             Order::Finish => {
-                self.linger = Some(Deadline::after(AFTER_LAST_RANK));
+                self.linger = Some(Linger::Held(AFTER_LAST_RANK));
                 self.finish_if_due();
             }
         }
@@ -174,7 +185,8 @@ impl Host {
 
     /// When [`serve`](Self::serve) has work even if nothing is ready.
     pub fn due(&self) -> impl Iterator<Item = Deadline> {
-        self.watched_sources().iter().filter_map(Source::prompt_due).chain(self.linger)
+        let end = if let Some(Linger::Running(end)) = self.linger { Some(end) } else { None };
+        self.watched_sources().iter().filter_map(Source::prompt_due).chain(end)
     }
 
     /// Takes a flag for each of [`poll_fds`](Self::poll_fds), with no order obeyed in between.
@@ -226,7 +238,17 @@ impl Host {
     }
 
     fn finish_if_due(&mut self) {
-        if self.linger.take_if(|linger| linger.has_passed() || self.sources.is_empty()).is_some() {
+        let left = match self.linger.take() {
+            Some(Linger::Running(end)) => end.remaining(),
+            Some(Linger::Held(left)) => left,
+            None => return,
+        };
+        if !left.is_zero() && !self.sources.is_empty() {
+            // A job that has failed does not wait for its reader.
+            let is_held = self.watched_sources().is_empty() && self.suspects.is_none();
+            let running = Linger::Running(Deadline::after(left));
+            self.linger = Some(if is_held { Linger::Held(left) } else { running });
+        } else {
             self.signal_all(Signal::SIGKILL);
             for source in std::mem::take(&mut self.sources) {
                 let (stream, rest) = (source.stream, source.finish(&mut self.buffer));

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use base::{Result, error, fail};
+use base::{Deadline, Result, error, fail};
 use btl_tcp::Session;
 use hmac::{Hmac, Mac};
 use nix::poll::{PollFd, PollFlags};
@@ -20,6 +20,8 @@ use sha2::Sha256;
 const MESSAGE_MAX_BYTES: usize = 64 << 20;
 const TAG_BYTES: usize = 32;
 const READ_BYTES: usize = 64 << 10;
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+const SILENT: &str = "its host has stopped answering (KEEL_TIMEOUT)";
 
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -75,6 +77,9 @@ pub struct Link {
     incoming: Seal,
     outbox: VecDeque<u8>,
     inbox: Vec<u8>,
+    timeout: Duration,
+    /// When to ask the kernel what has become of the bytes that it took.
+    check: Option<Deadline>,
 }
 
 impl Link {
@@ -84,7 +89,8 @@ impl Link {
         let _ = session.socket.tune().and(session.socket.keep_alive(timeout));
         let other = if matches!(side, Side::Launcher) { Side::Helper } else { Side::Launcher };
         let [outgoing, incoming] = [side, other].map(|sender| Seal::new(&session.key.0, sender));
-        Self { session, outgoing, incoming, outbox: VecDeque::new(), inbox: Vec::new() }
+        let (outbox, inbox) = Default::default();
+        Self { session, outgoing, incoming, outbox, inbox, timeout, check: None }
     }
 
     pub fn post(&mut self, message: &impl Serialize) {
@@ -103,6 +109,7 @@ impl Link {
     /// A broken connection is left for [`receive`](Self::receive) to report, after what has come.
     pub fn flush(&mut self) {
         while self.has_unsent() {
+            self.check.get_or_insert_with(|| Deadline::after(BETWEEN_CHECKS));
             match self.session.socket.send(self.outbox.as_slices().0) {
                 Ok(0) => return,
                 Ok(count) => drop(self.outbox.drain(..count)),
@@ -111,17 +118,30 @@ impl Link {
         }
     }
 
+    /// When [`receive`](Self::receive) has work even if nothing is ready.
+    pub fn due(&self) -> Option<Deadline> {
+        self.check
+    }
+
     /// The messages that one read completes.
-    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
+    pub fn receive<T: DeserializeOwned>(&mut self, is_ready: bool) -> Result<Vec<T>> {
+        if self.check.is_some_and(|check| check.has_passed()) {
+            let socket = &self.session.socket;
+            if socket.is_unanswered(self.timeout) {
+                fail!(Other, "{SILENT}");
+            }
+            self.check = (!socket.is_acknowledged()).then(|| Deadline::after(BETWEEN_CHECKS));
+        }
+        if !is_ready {
+            return Ok(Vec::new());
+        }
         let mut buffer = [0; READ_BYTES];
         let count =
             self.session.socket.receive(&mut buffer).map_err(|cause| match cause.kind() {
                 ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
                     error!(Other, "it has ended")
                 }
-                ErrorKind::TimedOut => {
-                    error!(Other, "its host has stopped answering (KEEL_TIMEOUT)")
-                }
+                ErrorKind::TimedOut => error!(Other, "{SILENT}"),
                 _ => error!(Other, "{cause}"),
             })?;
         self.inbox.extend(&buffer[..count]);

@@ -40,11 +40,15 @@ pub fn main() -> Result<u8> {
         Request::Version => crate::print(&format!("mpiexec (Keel MPI) {}\n", base::VERSION)),
         Request::Adopt => prepare(&Options::default(), Settings::default(), None)?.adopt_parent(),
         Request::Serve(name, file) => helper::serve(&name, file.as_deref()),
-        Request::Run(options) => run(&options),
+        Request::Run(options) => run(*options),
     }
 }
 
-fn run(options: &Options) -> Result<u8> {
+/// Where no flag names hosts, the first of these that is set names their file.
+const HOST_FILES: [&str; 3] =
+    ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", "OMPI_MCA_orte_default_hostfile"];
+
+fn run(mut options: Options) -> Result<u8> {
     let variable = |name: &str| {
         let given = options.style.environment.iter().rfind(|each| each.0 == name);
         let value = given.map(|each| each.1.clone()).or_else(|| std::env::var_os(name))?;
@@ -64,7 +68,13 @@ fn run(options: &Options) -> Result<u8> {
         .map_err(|why| error!(Arg, "MPIEXEC_TIMEOUT={text} is not allowed; {why}"))?;
     let time_limit =
         options.time_limit.zip(Some("--timeout")).or(from_variable.zip(Some("MPIEXEC_TIMEOUT")));
-    prepare(options, settings, scheduler::allocation(variable)?)?.run(&options.apps, time_limit)
+    let file = HOST_FILES
+        .iter()
+        .find_map(|name| Some((name, variable(name).filter(|it| !it.is_empty())?)));
+    if let Some((name, file)) = file.filter(|_| options.hosts.is_empty()) {
+        options.hosts = hosts::read(file.as_ref()).map_err(|cause| cause.context(name))?;
+    }
+    prepare(&options, settings, scheduler::allocation(variable)?)?.run(&options.apps, time_limit)
 }
 
 fn prepare(options: &Options, settings: Settings, allocation: Option<Allocation>) -> Result<Job> {

@@ -96,7 +96,7 @@ impl Spawner {
             command.env_remove("PMI_SPAWNED");
         }
         if let Some(directory) = &app.directory {
-            command.current_dir(directory);
+            command.current_dir(directory).env("PWD", directory.canonicalize()?);
         }
         command
             .args(&app.arguments)

@@ -138,6 +138,14 @@ impl Info {
         let yes = u64::from_ne_bytes([1, 0, 0, 0, 0, 0, 0, 0]);
         Self::new(name, Value { kind: BOOL, data: [yes, 0, 0] })
     }
+
+    /// At least one, since zero means no limit.
+    pub fn seconds(name: &str, span: Duration) -> Self {
+        let [a, b, c, d] =
+            c_int::try_from(span.as_secs().max(1)).unwrap_or(c_int::MAX).to_ne_bytes();
+        let word = u64::from_ne_bytes([a, b, c, d, 0, 0, 0, 0]);
+        Self::new(name, Value { kind: INT, data: [word, 0, 0] })
+    }
 }
 
 type Opaque = *const c_void;

@@ -143,17 +143,17 @@ impl Pmix {
         })
     }
 
-    /// It never waits for a key that has not come with a fence.
-    fn datum(&mut self, rank: u32, name: &str) -> Result<Option<Datum>> {
+    /// `patience` says how far the server is to look.
+    fn datum(&mut self, rank: u32, name: &str, patience: Info) -> Result<Option<Datum>> {
         let (owner, name) = (Proc { rank, ..self.me }, key(name));
         self.step("get", move |library| {
-            let (now, mut found) = (Info::flag("pmix.immediate"), null_mut());
+            let mut found = null_mut();
             // SAFETY: on success `found` is from `malloc`, and is the caller's.
             unsafe {
                 match (library.get)(
                     &raw const owner,
                     name.as_ptr(),
-                    &raw const now,
+                    &raw const patience,
                     1,
                     &raw mut found,
                 ) {
@@ -168,11 +168,8 @@ impl Pmix {
     }
 
     fn number(&mut self, rank: u32, name: &str) -> Result<Option<u32>> {
-        Ok(if let Some(Datum::Number(number)) = self.datum(rank, name)? {
-            Some(number)
-        } else {
-            None
-        })
+        let datum = self.datum(rank, name, Info::flag("pmix.immediate"))?;
+        Ok(if let Some(Datum::Number(number)) = datum { Some(number) } else { None })
     }
 
     fn step<T: Send + 'static>(
@@ -233,8 +230,11 @@ impl Launcher for Pmix {
         })
     }
 
+    /// Open MPI 5 finds another host's key only if it may wait for it, even after a fence. So there
+    /// a key that was never put is an error, after half of the timeout.
     fn get(&mut self, owner: Process, name: &str) -> Result<Option<Vec<u8>>> {
-        let datum = self.datum(owner.0, &format!("keel.{name}"))?;
+        let patience = Info::seconds("pmix.timeout", self.timeout / 2);
+        let datum = self.datum(owner.0, &format!("keel.{name}"), patience)?;
         Ok(if let Some(Datum::Bytes(bytes)) = datum { Some(bytes) } else { None })
     }
 

@@ -1,4 +1,4 @@
-/* Spawns a child on the host that the argument names, and prints where that ran, or the error. */
+/* Usage: parent [HOSTS [CHILDREN]]. Prints where the first child ran, or the error. */
 #include "../check.h"
 
 int main(int argc, char **argv) {
@@ -9,7 +9,8 @@ int main(int argc, char **argv) {
     MPI_Comm_get_parent(&other);
     if (other != MPI_COMM_NULL) {
         MPI_Get_processor_name(text, &length);
-        MPI_Send(text, length + 1, MPI_CHAR, 0, 0, other);
+        if (rank == 0)
+            MPI_Send(text, length + 1, MPI_CHAR, 0, 0, other);
         MPI_Comm_disconnect(&other);
         return MPI_Finalize();
     }
@@ -18,7 +19,9 @@ int main(int argc, char **argv) {
     if (argc > 1)
         MPI_Info_set(info, "host", argv[1]);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    int code = MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, info, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    int children = argc > 2 ? atoi(argv[2]) : 1;
+    int code = MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, children, info, 0, WORLD, &other,
+                              MPI_ERRCODES_IGNORE);
     if (code != MPI_SUCCESS) {
         MPI_Error_string(code, text, &length);
     } else {

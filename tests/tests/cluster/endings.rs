@@ -62,3 +62,33 @@ fn no_rank_outlives_mpiexec_or_its_helper() {
     let script = format!("{NOTING} kill -KILL $helper; await ended; wait $!");
     fails(&script, 1, &["lost mpiexec's helper on b"]);
 }
+
+#[test]
+fn a_host_that_falls_silent_is_given_up_whether_or_not_bytes_wait_for_it() {
+    for action in ["true", "kill -USR1 $launcher"] {
+        let script = format!(
+            "export KEEL_TIMEOUT=2; {NOTING} ip link set netb nomaster; {action}; await ended; wait $!"
+        );
+        fails(&script, 1, &["helper on b", "stopped answering"]);
+    }
+}
+
+#[test]
+fn a_rank_that_prints_does_not_outlive_the_host_of_mpiexec() {
+    let script = r#"start_sshd
+        ranks='echo $$ >pid; while echo x; do sleep 0.05; done'
+        on a env KEEL_TIMEOUT=2 mpiexec -H b sh -c "$ranks" >/dev/null &
+        await test -s pid; ip link set neta nomaster
+        await test ! -e /proc/"$(cat pid)"; wait $!"#;
+    fails(script, 1, &["helper on b", "stopped answering"]);
+}
+
+#[test]
+fn a_launcher_that_is_stopped_is_not_given_up() {
+    let script = r#"start_sshd
+        ranks='touch started; until [ -e go ]; do sleep 0.01; done; seq 500000'
+        on a env KEEL_TIMEOUT=2 sh -c 'echo $$ >pid; exec "$@"' sh mpiexec -H b sh -c "$ranks" | wc -l &
+        await test -e started; kill -STOP "$(cat pid)"; touch go; sleep 5
+        kill -CONT "$(cat pid)"; wait $!"#;
+    prints(script, "500000\n");
+}

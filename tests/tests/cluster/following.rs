@@ -11,8 +11,9 @@ fn arguments_variables_and_the_directory_arrive_unchanged() {
         on a env INHERITED="$odd" mpiexec -H b -x EXPORTED="$odd" -genv GLOBAL "$odd" \
             -env OWN "$odd" sh -c "$show" sh "$odd" >got
         printf '%s|' "$odd" "$odd" "$odd" "$odd" "$odd" "$PWD" | cmp - got
-        on a mpiexec -H b -wdir /usr pwd"#;
-    prints(script, "/usr\n");
+        on a mpiexec -H b -wdir /usr pwd
+        on a mpiexec -H b -wdir /usr printenv PWD"#;
+    prints(script, "/usr\n/usr\n");
 }
 
 #[test]
@@ -59,11 +60,19 @@ fn a_prompt_shows_lines_stay_whole_and_last_words_arrive() {
 }
 
 #[test]
+fn a_slow_reader_loses_nothing_of_what_a_ranks_child_writes() {
+    let script = r#"start_sshd
+        on a mpiexec -hosts a:2,b:2 sh -c 'seq 100000 | cat & exit' | { sleep 2; wc -l; }"#;
+    prints(script, "400000\n");
+}
+
+#[test]
 fn the_ticket_is_on_no_command_line_and_strangers_change_nothing() {
     let script = r#"start_sshd
         on a mpiexec -H b sh -c 'touch started; until [ -e go ]; do sleep 0.01; done; echo done' &
         await test -e started
-        ! cat /proc/[0-9]*/cmdline 2>/dev/null | grep -aE 'keel-[0-9a-f]{36}' || exit 9
+        cat /proc/[0-9]*/cmdline >lines 2>/dev/null || grep -aq serve-host lines
+        ! grep -aE 'keel-[0-9a-f]{36}' lines || exit 9
         port=$(on a ss -Hltnp | awk '/mpiexec/ { sub(/.*:/, "", $4); print $4 }')
         on b bash -c "exec 3<>/dev/tcp/a/$port 4<>/dev/tcp/a/$port; head -c 999 /dev/urandom >&3
             printf 'GET / HTTP/1.0\r\n\r\n' >/dev/tcp/a/$port; cat <&3 2>/dev/null; touch go"

@@ -10,10 +10,11 @@ fn mpiexec_starts_hosts_over_ssh_in_either_dialect() {
         on a mpiexec -hosts a:2,b -n 3 "$SPREAD"
         printf 'a slots=2\r\n\r\n# ours\r\nB' >file
         on a mpirun --allow-run-as-root --oversubscribe --hostfile file "$SPREAD"
+        on a env HYDRA_HOST_FILE=file mpiexec "$SPREAD"
         on a mpirun -H b,a --map-by node -np 3 "$SPREAD"
         on a mpiexec -n 2 -host a "$SPREAD" : -n 1 -host b "$SPREAD"
         on b mpiexec -hosts a -ppn 2 "$SPREAD""#;
-    prints(script, &format!("{ON_A_A_B}{ON_A_A_B}b a b passed\n{ON_A_A_B}a a passed\n"));
+    prints(script, &format!("{ON_A_A_B}{ON_A_A_B}{ON_A_A_B}b a b passed\n{ON_A_A_B}a a passed\n"));
 }
 
 #[test]
@@ -55,8 +56,9 @@ fn a_child_is_spawned_on_the_host_asked_for_or_on_a_free_one() {
         on a mpiexec -hosts a,b -n 1 "$PARENT"
         on a mpiexec -hosts b:2,a "$PARENT" a
         on a mpiexec -hosts a,nowhere -n 1 "$PARENT" nowhere | grep -o 'cannot start ranks on nowhere'
+        on a env KEEL_FANOUT=1 mpiexec -hosts a,nowhere,b -n 1 "$PARENT" nowhere,b 2 | grep -c nowhere
         on a mpiexec "$PARENT" b | grep -o 'host=b is not among'"#;
-    prints(script, "b\na\ncannot start ranks on nowhere\nhost=b is not among\n");
+    prints(script, "b\na\ncannot start ranks on nowhere\n1\nhost=b is not among\n");
 }
 
 #[test]
@@ -64,6 +66,7 @@ fn slurm_runs_mpiexec_and_offers_pmi2_and_pmix() {
     let script = r#"start_slurm
         job='--quiet -N 2 -n 3'
         on a salloc $job mpiexec "$SPREAD" 2>/dev/null
+        on a salloc $job mpiexec printenv SLURM_NTASKS 2>/dev/null | uniq | cmp - <(echo 3)
         on a srun $job --mpi=pmi2 "$SPREAD"
         on a srun $job --mpi=pmix "$SPREAD"
         on a sbatch $job --wait --output out --wrap 'mpiexec "$SPREAD"; "$SPREAD"'
@@ -113,4 +116,20 @@ fn open_mpis_launcher_offers_pmix() {
         run -x KEEL_PMIX_LIBRARY=/no/such "$SPREAD" 2>&1 | grep -o -m 1 'set KEEL_PMIX_LIBRARY' || true
         run "$FATE" abort 7 >/dev/null 2>&1 || echo $?"#;
     prints(script, &format!("{ON_A_A_B}set KEEL_PMIX_LIBRARY\n7\n"));
+}
+
+#[test]
+fn open_mpi_5s_launcher_does_too_and_ranks_may_differ_in_their_transports() {
+    let prefix = xtask::provision::conda_package("openmpi", "5.0.11").unwrap();
+    let script = format!(
+        r#"start_sshd; prefix='{}'
+        run() {{
+            on a "$prefix/bin/mpirun" --allow-run-as-root --prefix "$prefix" --bind-to none \
+                -H a:2,b:1 -n 3 "$(command -v keel)" run "$@"
+        }}
+        run "$SPREAD"
+        run sh -c '[ $PMIX_RANK = 0 ] || export KEEL_BTL=tcp; exec "$0"' "$SPREAD""#,
+        prefix.display()
+    );
+    prints(&script, &ON_A_A_B.repeat(2));
 }

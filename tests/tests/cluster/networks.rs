@@ -13,8 +13,10 @@ fn connects_after(setup: &str) {
 #[test]
 fn both_hosts_own_dockers_address() {
     connects_after(
-        "everywhere sh -ec 'ip link add docker0 up type veth peer name other; ip link set other up
-            ip address add 172.17.0.1/16 dev docker0'",
+        "everywhere ip link delete eth0; ip link delete net
+        everywhere sh -ec 'ip link add docker0 up type veth peer name other; ip link set other up
+            ip address add 172.17.0.1/16 dev docker0'
+        connect net eth0 10.77.0. /24",
     );
 }
 

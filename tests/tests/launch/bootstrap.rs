@@ -29,6 +29,16 @@ fn a_silent_server_is_an_error() {
 }
 
 #[test]
+fn a_silent_pmix_server_is_an_error() {
+    xtask::provision::debian_packages().unwrap();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("server.0;tcp4://{}", server.local_addr().unwrap());
+    let job = alone().env("PMIX_NAMESPACE", "job").env("PMIX_RANK", "0");
+    let job = job.env("PMIX_SERVER_URI41", address).env("KEEL_TIMEOUT", "0.3");
+    job.run().fails_saying(&["PMIx step init", "no reply in 300ms", "KEEL_TIMEOUT"]);
+}
+
+#[test]
 fn half_a_reply_is_an_error() {
     with_server(b"cmd=resp", false).fails_saying(&["only part of a reply, \"cmd=resp\""]);
 }

@@ -160,6 +160,7 @@ impl Reader {
             Flag::Hosts => options.hosts.extend(self.read("hosts", hosts::parse_list)?),
             Flag::HostFile => options.hosts.extend(hosts::read(self.word("a file")?.as_ref())?),
             Flag::PerHost => options.per_host = Some(self.count()?),
+            Flag::PerSocket => style.policy.map_by(&format!("ppr:{}:socket", self.count()?))?,
             Flag::MapBy => self.read("a policy", |text| style.policy.map_by(text))?,
             Flag::BindTo => self.read("a policy", |text| style.policy.bind_to(text))?,
             Flag::ReportBindings => style.reports_bindings = true,
@@ -231,6 +232,7 @@ mod tests {
     #[test]
     fn both_dialects_say_the_same() {
         for (hydra, open_mpi) in [
+            ("-npersocket 2 --display-map p", "--map-by ppr:2:socket:HWTCPUS --report-bindings p"),
             ("-hosts a:2,b -ppn 3 p", "--oversubscribe -H a:2,b --npernode 3 p"),
             ("-genv A b=c -wdir d p", "--allow-run-as-root -x A=b=c -x HOME --wd d p"),
             ("p : -env A 1 q", "p : -x A=1 q"),
