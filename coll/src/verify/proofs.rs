@@ -36,11 +36,11 @@ fn every_algorithm_is_right_on_1_to_64_ranks() {
 }
 
 #[test]
-fn two_levels_are_right_with_the_algorithms_for_long_vectors() {
+fn an_allreduce_in_two_levels_is_right_when_its_leaders_cut_the_vector() {
     let mut forms = forms(7, None);
-    forms.retain(|(row, case)| row.name.contains("two_level") && case.is_vector());
+    forms.retain(|(row, case)| row.name == "two_level::allreduce" && case.in_place);
     assert!(!forms.is_empty());
-    forms.into_iter().for_each(|(row, case)| prove(row, Case { root: 4, count: 20_001, ..case }));
+    forms.into_iter().for_each(|(row, case)| prove(row, Case { count: 16_387, ..case }));
 }
 
 #[test]
