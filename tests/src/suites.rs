@@ -131,7 +131,12 @@ impl Setup {
         let Some(outcome) = self.end_on_keel(job, 255) else { return };
         let passed = outcome.stdout.lines().filter(|line| line.contains("PASSED"));
         assert!(passed.count() > 20 && outcome.stderr.contains("MPI_Abort"), "{outcome}");
-        assert!(outcome.stdout.contains("THERE WERE NO FAILURES"), "{outcome}");
+        let mut verdicts = outcome.stdout.lines().filter(|line| line.contains("FAILED"));
+        assert!(verdicts.all(|line| line.ends_with(" 0 FAILED.")), "{outcome}");
+        assert!(
+            outcome.stdout.contains("The final auxiliary test is for BLACS_ABORT"),
+            "{outcome}"
+        );
     }
 
     fn scalapack_tests(self) -> std::path::PathBuf {

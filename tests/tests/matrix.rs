@@ -19,7 +19,8 @@ fn imb_nbc(setup: Setup) {
 }
 
 fn imb_rma(setup: Setup) {
-    setup.imb("IMB-RMA", "-iter 10 -msglog 0:20 -npmin 99");
+    // With `-npmin` it leaves out the atomics, on any MPI.
+    setup.imb("IMB-RMA", "-iter 10 -msglog 0:20");
 }
 
 fn scalapack(setup: Setup) {
