@@ -82,7 +82,9 @@ impl Setup {
         let Some(outcome) = self.run_on_keel(job) else { return };
         let list = outcome.stdout.split_once("# List of Benchmarks to run:\n\n").map(|both| both.1);
         let lines = list.unwrap_or_default().lines();
-        let names: Vec<_> = lines.map_while(|line| line.strip_prefix("# ")).collect();
+        let mut names: Vec<_> = lines.map_while(|line| line.strip_prefix("# ")).collect();
+        // Notes are indented.
+        names.retain(|name| !name.starts_with(' '));
         assert!(names.len() > 10, "too few benchmarks were announced by {outcome}");
         for name in names {
             let heading = format!("# Benchmarking {name} ");
