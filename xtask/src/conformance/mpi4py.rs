@@ -53,7 +53,6 @@ const CASES: [Case; 6] = [
     },
     whole("mpi4py/sm/1", "sm", 1, 157),
     whole("mpi4py/sm/2", "sm", 2, 75),
-    // MPICH's count at 3 ranks is not known. These are the skips that both originals have at 2.
     whole("mpi4py/sm/3", "sm", 3, 72),
     whole("mpi4py/tcp/2", "tcp", 2, 75),
     Case { wheel_module: &OPEN_MPI, ..whole("mpi4py/openmpi/2", "sm", 2, 90) },
