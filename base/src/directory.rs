@@ -8,10 +8,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, RwLock};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Process;
 
 /// A process, as those of every job know it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Name {
     pub job: u64,
     pub rank: u32,
@@ -59,6 +61,11 @@ impl Directory {
             None => Some(Name { job: self.job, rank: process.0 }),
             Some(at) => self.foreign.lock().unwrap().names.get(at as usize).copied(),
         }
+    }
+
+    /// Every number that has been given, the job's own first.
+    pub fn all(&self) -> impl Iterator<Item = Process> + use<> {
+        (0..self.size + self.foreign.lock().unwrap().names.len() as u32).map(Process)
     }
 
     /// The same for one name every time.

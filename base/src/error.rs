@@ -85,11 +85,14 @@ classes! {
     UnsupportedOperation "MPI_ERR_UNSUPPORTED_OPERATION" "unsupported operation",
     Win "MPI_ERR_WIN" "invalid window",
     RmaFlavor "MPI_ERR_RMA_FLAVOR" "wrong kind of window",
-    ProcAborted "MPI_ERR_PROC_ABORTED" "a peer process has failed",
+    ProcAborted "MPI_ERR_PROC_ABORTED" "a peer process has left",
     ValueTooLarge "MPI_ERR_VALUE_TOO_LARGE" "value too large to store",
     Session "MPI_ERR_SESSION" "invalid session",
     Errhandler "MPI_ERR_ERRHANDLER" "invalid error handler",
     Abi "MPI_ERR_ABI" "the ABI cannot be changed so",
+    ProcFailed "MPIX_ERR_PROC_FAILED" "a peer process has failed",
+    ProcFailedPending "MPIX_ERR_PROC_FAILED_PENDING" "a possible sender has failed",
+    Revoked "MPIX_ERR_REVOKED" "the communicator has been revoked",
     ToolInvalid "MPI_T_ERR_INVALID" "invalid use of the tool interface",
     ToolNotInitialized "MPI_T_ERR_NOT_INITIALIZED" "the tool interface is not initialized",
     ToolIndex "MPI_T_ERR_INVALID_INDEX" "invalid index",
@@ -111,20 +114,28 @@ struct Details {
     class: Class,
     message: String,
     code: Option<i32>,
+    is_consequence: bool,
 }
 
 impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: impl Display) -> Self {
-        Self(Box::new(Details { class, message: message.to_string(), code: None }))
+        let is_consequence =
+            matches!(class, Class::ProcFailed | Class::ProcFailedPending | Class::Revoked);
+        Self(Box::new(Details { class, message: message.to_string(), code: None, is_consequence }))
     }
 
     /// The failure of one of the program's own callbacks, whose `code` goes back to it unchanged.
     #[cold]
     pub fn from_callback(what: &str, code: i32) -> Self {
         let message = format!("{what} returned error code {code}");
-        Self(Box::new(Details { class: Class::Other, message, code: Some(code) }))
+        Self(Box::new(Details {
+            class: Class::Other,
+            message,
+            code: Some(code),
+            is_consequence: false,
+        }))
     }
 
     pub fn callback_code(&self) -> Option<i32> {
@@ -133,6 +144,18 @@ impl Error {
 
     pub fn class(&self) -> Class {
         self.0.class
+    }
+
+    /// Whether it only follows from the failure of another process, or from a revocation.
+    pub fn is_consequence(&self) -> bool {
+        self.0.is_consequence
+    }
+
+    /// The same error, reported under another class.
+    #[must_use]
+    pub fn reclassed(mut self, class: Class) -> Self {
+        (self.0.class, self.0.code) = (class, None);
+        self
     }
 
     pub fn message(&self) -> &str {

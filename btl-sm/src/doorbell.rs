@@ -57,6 +57,14 @@ impl Doorbell {
         let _ = self.send(to, &[]);
     }
 
+    /// Whether the owner of `to` has ended. With no key the datagram wakes nobody. Unlike a process
+    /// id, the name means the same in every container and is never given out again.
+    pub fn is_gone(&self, to: &Address) -> bool {
+        let name = to.socket();
+        socket::sendto(self.socket.as_raw_fd(), &[], &name, MsgFlags::MSG_NOSIGNAL)
+            == Err(nix::Error::ECONNREFUSED)
+    }
+
     pub fn hand_over(&self, to: &Address, file: BorrowedFd) -> std::io::Result<()> {
         self.send(to, &[ControlMessage::ScmRights(&[file.as_raw_fd()])])
     }

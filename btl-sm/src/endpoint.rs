@@ -1,9 +1,10 @@
 //! The transport's data path: a channel with each neighbour in use.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use base::barrier::Barrier;
-use base::{Process, Result};
+use base::{Process, Result, error};
 use btl::{Cards, Endpoint, Flow, Job, Limits, Payload, Post, Sink, Transport};
 
 use crate::channel::Channel;
@@ -68,11 +69,17 @@ pub struct SmEndpoint {
     neighbours: Vec<Process>,
     /// The links whose peers have been told that this rank wants room.
     asked_for_room: Vec<usize>,
+    /// The members whose end a patrol looks for.
+    watched: Vec<usize>,
     /// Where scattered data is packed on its way past the caches.
     staging: Vec<u8>,
 }
 
 const NOWHERE: u32 = u32::MAX;
+const ABANDONED: u32 = NOWHERE - 1;
+
+/// More than any ring holds, so that a peer that still sends cannot prolong its last words.
+const LAST_FRAMES: usize = 1 << 20;
 
 impl SmEndpoint {
     pub(crate) fn new(segment: Segment, doorbell: Doorbell, barrier: Barrier, job: Job) -> Self {
@@ -86,6 +93,7 @@ impl SmEndpoint {
             me: job.neighbours.partition_point(|&peer| peer < job.me),
             neighbours: job.neighbours.to_vec(),
             asked_for_room: Vec::new(),
+            watched: Vec::new(),
             staging: Vec::new(),
         }
     }
@@ -95,16 +103,20 @@ impl SmEndpoint {
         self.places[(peer.0 - self.first.0) as usize] as usize
     }
 
+    fn place_mut(&mut self, neighbour: Process) -> &mut u32 {
+        let index = (neighbour.0 - self.first.0) as usize;
+        self.places.resize(self.places.len().max(index + 1), NOWHERE);
+        &mut self.places[index]
+    }
+
     /// Makes the link with `member` unless there is one, and says whether it did.
     fn link(&mut self, member: usize) -> Result<bool> {
         let peer = self.neighbours[member];
-        let index = (peer.0 - self.first.0) as usize;
-        self.places.resize(self.places.len().max(index + 1), NOWHERE);
-        if self.places[index] != NOWHERE {
+        if *self.place_mut(peer) != NOWHERE {
             return Ok(false);
         }
         let (channel, _mapping) = self.host.segment.map_channel(self.me, member)?;
-        self.places[index] = self.links.len() as u32;
+        *self.place_mut(peer) = self.links.len() as u32;
         // SAFETY: the segment lives as long as the links.
         let state =
             unsafe { Watch::new(&self.host.segment.member(member).state, self.host.barrier) };
@@ -214,6 +226,47 @@ impl Endpoint for SmEndpoint {
             self.host.segment.announce(self.me, member);
         }
         Ok(true)
+    }
+
+    fn watch(&mut self, peer: Process) {
+        self.watched.extend(self.neighbours.binary_search(&peer).ok());
+    }
+
+    fn patrol(&mut self, sink: &mut impl Sink) {
+        for at in self.watched.clone() {
+            let (member, peer) = (self.host.segment.member(at), self.neighbours[at]);
+            if member.address().is_some_and(|address| self.host.doorbell.is_gone(&address)) {
+                let cause = match member.has_left.load(Acquire) {
+                    true => error!(ProcAborted, "{peer} has finalized and left"),
+                    false => error!(ProcFailed, "{peer} ended without finalizing"),
+                };
+                self.abandon(peer, sink);
+                sink.lost(peer, cause);
+            }
+        }
+    }
+
+    fn abandon(&mut self, peer: Process, sink: &mut impl Sink) {
+        let Ok(member) = self.neighbours.binary_search(&peer) else { return };
+        self.watched.retain(|&watched| watched != member);
+        self.admit_callers(sink);
+        let place = std::mem::replace(self.place_mut(peer), ABANDONED);
+        if place >= ABANDONED {
+            return;
+        }
+        let (place, last) = (place as usize, self.links.len() - 1);
+        let mut link = self.links.swap_remove(place);
+        let pop = || link.channel.pop(|kind, bytes| sink.frame(peer, kind, bytes));
+        std::iter::from_fn(pop).take(LAST_FRAMES).for_each(drop);
+        self.asked_for_room.retain(|&asked| asked != place);
+        if let Some(moved) = self.links.get(place).map(|link| link.peer) {
+            *self.place_mut(moved) = place as u32;
+            self.asked_for_room.iter_mut().filter(|at| **at == last).for_each(|at| *at = place);
+        }
+    }
+
+    fn close(&mut self) {
+        self.host.segment.member(self.me).has_left.store(true, Release);
     }
 
     fn arm(&mut self) -> bool {

@@ -8,7 +8,7 @@ use std::num::NonZero;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use base::fd::{Private, retry};
 use base::{OsContext, Result, fail};
@@ -31,6 +31,8 @@ pub struct Member {
     pub state: sleep::State,
     /// How many neighbours have announced themselves to this member.
     callers: AtomicU32,
+    /// Whether it has closed its transport, so that its end is no failure.
+    pub has_left: AtomicBool,
     /// Written before the file is handed out, and zero for a neighbour that takes no part.
     address: UnsafeCell<Address>,
 }

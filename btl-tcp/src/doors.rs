@@ -43,6 +43,10 @@ impl Doors {
         Ok(self.contacts.lock().insert(peer, contact).is_none())
     }
 
+    pub(crate) fn acquaintances(&self) -> Vec<Process> {
+        self.contacts.lock().keys().copied().collect()
+    }
+
     pub(crate) fn card_of(&self, peer: Process) -> Option<Card> {
         self.contacts.lock().get(&peer).map(|(_, card)| card.clone())
     }

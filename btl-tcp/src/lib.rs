@@ -20,6 +20,7 @@ mod port;
 mod race;
 mod reception;
 mod socket;
+mod vigil;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -31,12 +32,12 @@ use crate::card::Card;
 use crate::connector::Connector;
 pub use crate::doors::{CONTACT_BYTES, Doors};
 pub use crate::endpoint::TcpEndpoint;
-use crate::handshake::Identity;
 use crate::mailbox::Exchange;
 pub use crate::networks::is_own_address;
 pub use crate::port::{Port, Session};
 pub use crate::reception::Reception;
 pub use crate::socket::Socket;
+pub use crate::vigil::{SILENT, Vigil};
 
 pub struct Tcp {
     listener: Socket,
@@ -72,7 +73,7 @@ impl Component for Tcp {
     fn start(self, job: Job, _: &dyn Cards) -> Result<Started<TcpEndpoint>> {
         let exchange = Arc::new(Exchange::new()?);
         let connector = Connector::new(self.listener, job, Arc::clone(&exchange))?;
-        let endpoint = TcpEndpoint::new(Identity::of(job), self.card, exchange)?;
+        let endpoint = TcpEndpoint::new(job, self.card, exchange)?;
         Ok(Started { endpoint, service: Some(Box::new(connector)) })
     }
 }

@@ -93,6 +93,10 @@ struct Queues {
 }
 
 impl Ports {
+    pub fn is_any_open(&self) -> bool {
+        !self.queues.lock().open.is_empty()
+    }
+
     /// Gives a caller that has proved itself its verdict.
     pub fn admit(&self, number: u32, session: Session) {
         let mut queues = self.queues.lock();
@@ -168,6 +172,7 @@ impl Port {
             identity: &Identity { me: Process(caller.rank), size: 0, secret: self.key.clone() },
             poller: &Poller::new()?,
             token: 0,
+            knock_for: deadline.remaining(),
             timeout: deadline.remaining(),
             hangup: "what listens there does not know this name",
             begin: &begin,

@@ -20,6 +20,7 @@ use crate::handshake::{Handshake, Identity, Step, Verdict};
 use crate::poller::Poller;
 use crate::port::Session;
 use crate::socket::Socket;
+use crate::vigil::SILENT;
 
 const HEAD_START: Duration = Duration::from_millis(50);
 
@@ -30,6 +31,8 @@ pub struct Course<'a> {
     pub poller: &'a Poller,
     pub token: u64,
     /// For the other kernel to take a connection.
+    pub knock_for: Duration,
+    /// For its silence afterwards.
     pub timeout: Duration,
     /// How to word a hang-up in the handshake.
     pub hangup: &'static str,
@@ -43,8 +46,8 @@ pub enum Standing {
         verdict: Verdict,
         session: Session,
     },
-    /// A refusal or a wrong answer rules an address out. A hang-up leaves hope, since a crowded
-    /// lobby drops real callers too.
+    /// A refusal or a wrong answer rules an address out. Silence leaves hope, and so does a hang-up,
+    /// since a crowded lobby drops real callers too.
     Lost {
         hopeful: bool,
     },
@@ -175,7 +178,7 @@ impl Race {
         let events = EpollFlags::EPOLLIN | EpollFlags::EPOLLOUT | EpollFlags::EPOLLET;
         let watched = course.poller.add(&socket, events, course.token);
         watched.cannot(format_args!("watch a connection to {address}"))?;
-        let stage = Stage::Connecting(Deadline::after(course.timeout));
+        let stage = Stage::Connecting(Deadline::after(course.knock_for));
         self.attempts.push(Attempt { address, socket, stage });
         self.next_start = Deadline::after(HEAD_START);
         Ok(())
@@ -196,12 +199,14 @@ impl Attempt {
             Stage::Connecting(deadline) => match self.socket.is_connected() {
                 Ok(true) => {
                     let handshake = Box::new((course.begin)()?);
+                    // It only keeps a host that vanishes now from being waited for.
+                    let _ = self.socket.bound_silence(Some(course.timeout));
                     let said = greeting::say(&self.socket, handshake.hello());
                     self.stage = Stage::Greeting(handshake);
                     said.err().and_then(|_| failure(course.hangup, true))
                 }
                 Ok(false) if deadline.has_passed() => {
-                    failure(&format!("no answer in {:.1?}", deadline.allowed()), false)
+                    failure(&format!("no answer in {:.1?}", deadline.allowed()), true)
                 }
                 Ok(false) => None,
                 Err(cause) => Some(Err(Failure::to_connect(cause))),
@@ -209,7 +214,11 @@ impl Attempt {
             Stage::Greeting(handshake) => {
                 match greeting::advance(&self.socket, handshake, course.identity) {
                     Ok(Step::Continue(_)) => None,
-                    Ok(Step::Answered(verdict)) => Some(Ok(verdict)),
+                    Ok(Step::Answered(verdict)) => {
+                        let _ = self.socket.bound_silence(None);
+                        Some(Ok(verdict))
+                    }
+                    Err(cause) if cause.kind() == ErrorKind::TimedOut => failure(SILENT, false),
                     Ok(_) => failure("something else listens there", false),
                     Err(_) => failure(course.hangup, true),
                 }
@@ -220,11 +229,10 @@ impl Attempt {
 
 impl Failure {
     fn to_connect(cause: io::Error) -> Self {
-        // The kernel may tire sooner than `KEEL_TIMEOUT`; a reset means that somebody listened.
-        let hopeful = matches!(
-            cause.kind(),
-            ErrorKind::TimedOut | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
-        );
+        // An outage may end within `KEEL_TIMEOUT`; a reset means that somebody listened.
+        use ErrorKind::{BrokenPipe, ConnectionReset, HostUnreachable, TimedOut};
+        let hopeful =
+            matches!(cause.kind(), TimedOut | HostUnreachable | ConnectionReset | BrokenPipe);
         Self { cause: cause.to_string(), hopeful }
     }
 }

@@ -61,8 +61,7 @@ impl Socket {
     /// Sets the options of a connection that is to carry frames.
     pub fn tune(&self) -> io::Result<()> {
         self.0.set_tcp_nodelay(true)?;
-        let peer = self.0.peer_addr().ok().and_then(|address| address.as_socket());
-        if peer.is_some_and(|address| address.ip().to_canonical().is_loopback()) {
+        if self.peer().is_some_and(|address| address.ip().to_canonical().is_loopback()) {
             // Loopback has no congestion, and a default that paces, as BBR does, only slows it.
             // Where the choice is forbidden the default still works.
             let _ = self.0.set_tcp_congestion(b"reno");
@@ -70,19 +69,35 @@ impl Socket {
         Ok(())
     }
 
-    /// Makes an idle connection fail once the other end's kernel has been silent for `timeout`.
+    /// Makes an idle connection fail once the other end's kernel has been silent for `timeout`. The
+    /// probes span all of that, so no shorter outage can take them all.
     pub fn keep_alive(&self, timeout: Duration) -> io::Result<()> {
-        const PROBES: u32 = 3;
-        let pause =
-            (timeout / (PROBES + 1)).clamp(Duration::from_secs(1), Duration::from_secs(3600));
-        let probes = TcpKeepalive::new().with_time(pause).with_interval(pause);
-        self.0.set_tcp_keepalive(&probes.with_retries(PROBES))
+        let pause = (timeout.as_secs() / 60).clamp(1, i16::MAX as u64);
+        let probes = (timeout.as_secs_f64() / pause as f64).ceil().min(126.) as u32 + 1;
+        let pause = Duration::from_secs(pause);
+        let keepalive = TcpKeepalive::new().with_time(pause).with_interval(pause);
+        self.0.set_tcp_keepalive(&keepalive.with_retries(probes))
     }
 
-    /// Whether bytes wait for a kernel that has been asked again and again, and silent for
-    /// `timeout`. Keep-alive is off while bytes wait, and `TCP_USER_TIMEOUT` would also give up on a
-    /// process that is only stopped.
-    pub fn is_unanswered(&self, timeout: Duration) -> bool {
+    /// Makes the connection fail after so long a silence, idle or not. It is only for a handshake:
+    /// it would also give up on a process that is stopped with its buffer full.
+    pub fn bound_silence(&self, timeout: Option<Duration>) -> io::Result<()> {
+        let most = Duration::from_millis(i32::MAX as u64);
+        self.0.set_tcp_user_timeout(timeout.map(|timeout| timeout.min(most)))?;
+        timeout.map_or_else(|| self.0.set_keepalive(false), |timeout| self.keep_alive(timeout))
+    }
+
+    /// Resets the connections that wait to be accepted, and refuses any more.
+    pub fn stop_listening(&self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Read);
+    }
+
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.0.peer_addr().ok()?.as_socket()
+    }
+
+    /// How often the kernel has asked in vain, and how long ago it was last answered.
+    pub fn unanswered(&self) -> (u8, Duration) {
         let mut len = size_of::<libc::tcp_info>() as libc::socklen_t;
         // SAFETY: the structure is all integers, and the kernel writes at most `len` bytes of it.
         let info = unsafe {
@@ -91,8 +106,8 @@ impl Socket {
             libc::getsockopt(self.0.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, into, &raw mut len);
             info
         };
-        info.tcpi_retransmits.max(info.tcpi_probes) >= 3
-            && Duration::from_millis(info.tcpi_last_ack_recv.into()) >= timeout
+        let tries = info.tcpi_retransmits.max(info.tcpi_probes);
+        (tries, Duration::from_millis(info.tcpi_last_ack_recv.into()))
     }
 
     /// Whether the other end's kernel has acknowledged every byte that was sent.

@@ -171,6 +171,18 @@ pub trait Endpoint: Transport {
     /// It makes no connection, and asks `cards` only if it must.
     fn reach(&mut self, peer: Process, cards: &dyn Cards) -> Result<bool>;
 
+    /// Makes sure that the end of a peer that was reached is reported, even if nothing is ever sent.
+    /// The class is `ProcAborted` if the peer had closed its transport.
+    fn watch(&mut self, peer: Process);
+
+    /// Looks for the losses that no descriptor shows. It makes system calls, so the engine calls it
+    /// only a few times a second.
+    fn patrol(&mut self, sink: &mut impl Sink);
+
+    /// For a peer that is known to be gone, reached or not: delivers what has arrived from it, and
+    /// lets go of its direct transfers. The caller then reports it lost, and posts to it no more.
+    fn abandon(&mut self, peer: Process, sink: &mut impl Sink);
+
     /// Prepares for sleep. True promises that [`wake_fd`](Self::wake_fd) is readable whenever a
     /// poll would move something or a refused post would now be taken, until the next `disarm`.
     /// False means that the caller should poll instead. Arming twice is harmless.

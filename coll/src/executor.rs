@@ -4,6 +4,10 @@
 //! rank waits for ever. It stops reducing, because operands may be missing. For the same
 //! reason it sends an empty message in place of anything but its own input, and a rank that gets
 //! one fails too.
+//!
+//! But once a member has failed or the communicator is revoked, the others may never come. Then the
+//! collective is abandoned: it posts nothing more, and interrupts what it has posted. Its owner must
+//! run no other on that communicator, since messages are left over.
 
 use base::{Error, Result, error};
 use datatype::{Buffer, Datatype, Kernel};
@@ -144,6 +148,18 @@ impl State {
         }
     }
 
+    /// Skips to the last wait, for what has been posted.
+    #[cold]
+    fn abandon(&mut self, port: &mut impl Port, cause: Error) -> bool {
+        let is_new = !self.error.as_ref().is_some_and(Error::is_consequence);
+        if is_new {
+            self.requests.iter().for_each(|&(request, _)| port.interrupt(request, &cause));
+            let last_wait = self.plan.steps.iter().rposition(|step| matches!(step, Step::Wait));
+            (self.next, self.error) = (last_wait.expect("it is waiting"), Some(cause));
+        }
+        is_new
+    }
+
     #[cold]
     fn fail(&mut self, cause: Error) {
         self.error.get_or_insert(cause);
@@ -185,6 +201,9 @@ impl Collective {
                         match outcome {
                             Ok(len) if len < expected => state.fell_short(len, expected),
                             Ok(_) => {}
+                            Err(cause) if cause.is_consequence() => {
+                                state.abandon(port, cause);
+                            }
                             Err(cause) => state.fail(cause),
                         }
                     }
@@ -199,6 +218,12 @@ impl Collective {
             state.next += 1;
         }
         Progress::Done(state.error.take().map_or(Ok(()), Err))
+    }
+
+    /// For one that is pending. `cause` is a consequence of a failure or a revocation.
+    /// Says whether it had not been abandoned before.
+    pub fn abandon(&mut self, port: &mut impl Port, cause: Error) -> bool {
+        self.0.abandon(port, cause)
     }
 
     /// A number that every member has for this call, and that tells it from other kinds of call.

@@ -1,6 +1,6 @@
 //! What the executor needs of the point-to-point layer.
 
-use base::{Rank, Result};
+use base::{Error, Rank, Result};
 use datatype::Buffer;
 
 /// The other end of a message.
@@ -26,4 +26,7 @@ pub trait Port {
     /// `Some` once the request has let go of its buffer, which also frees the request. That of
     /// a receive gives the length of its message.
     fn test(&mut self, request: u32) -> Option<Result<usize>>;
+
+    /// Makes a request complete soon, whatever its peer's program does.
+    fn interrupt(&mut self, request: u32, cause: &Error);
 }

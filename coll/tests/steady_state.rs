@@ -51,6 +51,8 @@ impl Port for Echo {
     fn test(&mut self, _: u32) -> Option<Result<usize>> {
         Some(Ok(self.0.len()))
     }
+
+    fn interrupt(&mut self, _: u32, _: &base::Error) {}
 }
 
 const MEMBERS: Members = Members { rank: Rank(1), size: 4, remote_size: None };

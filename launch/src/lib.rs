@@ -4,6 +4,7 @@ mod drop_in;
 pub mod keel;
 pub mod mpicc;
 pub mod mpiexec;
+mod office;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};

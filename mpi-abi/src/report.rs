@@ -27,11 +27,15 @@ pub fn report(
     let message = format!("{call}{list} failed: {error}");
     let code = codes::code_for(&error, message.clone());
     CALL_FAILED.raise([codes::class_of(code).unwrap_or(code), code]);
-    raise(blame.or(subject.map(|subject| subject.blame)), code, &message)
+    hand_on(blame.or(subject.map(|subject| subject.blame)), code, &message, error.is_consequence())
 }
 
 /// Hands `code` to a handler, which may change it, as on the other MPIs.
 pub fn raise(blame: Option<Blame>, code: c_int, message: &str) -> c_int {
+    hand_on(blame, code, message, false)
+}
+
+fn hand_on(blame: Option<Blame>, code: c_int, message: &str, is_consequence: bool) -> c_int {
     let blame = match blame {
         Some(blame) if blame.is_default && Target::DEFAULT_HANDLER_IS_WORLDS => {
             Communicator::world_blame()
@@ -45,7 +49,11 @@ pub fn raise(blame: Option<Blame>, code: c_int, message: &str) -> c_int {
         Some((Errhandler::Fatal | Errhandler::Abort, _)) | None => {
             // As on the other MPIs, the job's exit status is the error's class.
             let status = codes::class_of(code).ok().filter(|class| (1..128).contains(class));
-            fatal::end(status.unwrap_or(1), format_args!("{message}"))
+            let status = status.unwrap_or(1);
+            if is_consequence {
+                mpi_core::failure::follow(status as u8, message);
+            }
+            fatal::end(status, format_args!("{message}"))
         }
     }
 }

@@ -44,6 +44,10 @@ impl Kind for Errhandler {
 }
 
 impl Errhandler {
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Fatal | Self::Abort)
+    }
+
     /// An error unless the handler can serve objects of kind `T`.
     pub fn check_serves<T: Kind>(&self) -> Result<()> {
         match self {
@@ -119,6 +123,11 @@ impl Failure {
     #[cold]
     pub fn new(error: Error, blame: Option<Blame>) -> Self {
         Self(Box::new((error, blame)))
+    }
+
+    /// Whether its request stays, and may yet succeed.
+    pub fn is_pending(&self) -> bool {
+        matches!(self.0.0.class(), Class::ProcFailedPending | Class::Pending)
     }
 }
 

@@ -28,6 +28,21 @@ pub fn end(code: i32, message: Arguments) -> ! {
             base::say(message);
         }
     }
+    exit(code)
+}
+
+/// Ends this process alone, for a cause that another reports.
+pub(crate) fn end_quietly(code: i32) -> ! {
+    stdio::flush();
+    exit(code)
+}
+
+/// No call could return this to any purpose: the job no longer exists.
+pub(crate) fn end_without_launcher() -> ! {
+    end(1, format_args!("the launcher has gone"))
+}
+
+fn exit(code: i32) -> ! {
     // SAFETY: it ends the process without running any of its code.
     unsafe { libc::_exit(pmi::exit_status(code).into()) }
 }

@@ -11,11 +11,14 @@ use base::{
 };
 use btl::{Job, Transport};
 use btl_tcp::Doors;
+use fault::Relay;
 use parking_lot::Mutex;
 use pmi::Bootstrap;
 use pml::{Bounds, Pml};
 
 use crate::engine::{self, Engine, Sharing, service};
+use crate::failure::sentry::{self, Sentry};
+use crate::failure::{Failures, HOST_KEY, line};
 use crate::registry::Probed;
 use crate::{fatal, lifecycle};
 
@@ -76,10 +79,12 @@ impl Facts {
 }
 
 impl Member {
+    /// It gives `publish` the facts before anything can ask for them.
     pub(crate) fn join(
         launcher: &Arc<Mutex<Bootstrap>>,
         settings: &Settings,
-    ) -> Result<(Self, Facts)> {
+        publish: impl FnOnce(Facts) -> &'static Facts,
+    ) -> Result<Self> {
         let mut bootstrap = launcher.lock();
         let (me, size) = (bootstrap.me(), bootstrap.size());
         let biased = Barrier::Threads.register() == Barrier::Threads;
@@ -88,6 +93,10 @@ impl Member {
         let is_confined = placement.hosts() == 1 && !bootstrap.has_other_hosts();
         let probed = Probed::new(settings, is_confined)?;
         probed.publish(&mut bootstrap)?;
+        let relay = if bootstrap.takes_lines() { Relay::Launcher } else { Relay::Peers };
+        if relay == Relay::Peers {
+            bootstrap.put(HOST_KEY, base::hostname().as_bytes())?;
+        }
         let (secret, id, crowded) = exchange(&mut bootstrap, &neighbours)?;
 
         let (appnum, universe_size) = (bootstrap.appnum(), bootstrap.universe_size());
@@ -108,6 +117,7 @@ impl Member {
             launcher: launcher.clone(),
         };
         facts.directory.show();
+        let facts = publish(facts);
         let (net, services) = probed.start(facts.job(), launcher)?;
         if settings.verbose {
             lifecycle::say(format_args!(
@@ -121,31 +131,47 @@ impl Member {
 
         let window_bytes = (settings.buffer.0 / size as usize).clamp(128 << 10, 4 << 20);
         let bounds = Bounds { window_bytes, growth_bytes: settings.buffer_max.0 };
-        let engine = Engine::new(Pml::new(bounds), net, crowded);
+        let engine = Engine::new(Pml::new(bounds), net, Failures::new(facts, relay), crowded);
+        let open_line = || line::open(&mut launcher.lock(), id);
+        let sentry = Sentry::new((relay == Relay::Launcher).then(open_line).transpose()?);
+        if relay == Relay::Peers && size > 1 {
+            sentry::patrol_often();
+        } else if facts.placement.hosts() > 1 {
+            sentry::patrol_seldom();
+        }
         let wake_fds = service::wake_fds(&engine);
         engine::install(engine, if biased { Sharing::Biased } else { Sharing::Mutex });
         // SAFETY: `leave` stops the thread before it lets go of the launcher and the engine.
-        let service = unsafe { service::Thread::spawn(services, hangup, wake_fds) }?;
-        Ok((Self { service }, facts))
+        let service = unsafe { service::Thread::spawn(services, sentry, hangup, wake_fds) }?;
+        // If a rank left before it was watched, its end could not be told from a death.
+        let mut engine = engine::lock();
+        engine.link.attend();
+        engine.wait_for(|engine| engine.link.failures.is_in_ring().then_some(()));
+        Ok(Self { service })
     }
 
     /// Delivers what the transports hold, says goodbye to peers and launcher, and frees it all.
     pub(crate) fn leave(self, parting: Parting) -> Result<()> {
         let Facts { settings, launcher, .. } = lifecycle::facts();
         let mut engine = engine::lock();
-        engine.link.net.close();
         let deadline = Deadline::after(settings.timeout);
-        let is_closed = |engine: &mut Engine| engine.link.net.is_closed().then_some(());
-        let closed = if parting == Parting::Together && !engine.link.net.has_open_doors() {
-            engine.wait_until(Some(deadline), is_closed)
-        } else {
-            // A peer that is not leaving may not answer for hours.
-            loop {
-                let closed = engine.wait_until(Some(Deadline::after(LOOK_EVERY)), is_closed);
-                let closed = closed.or_else(|| engine.link.net.has_delivered().then_some(()));
-                if closed.is_some() || deadline.has_passed() {
-                    break closed;
-                }
+        engine.link.failures.tell_user();
+        engine.link.attend();
+        engine.wait_until(deadline, |engine| (!engine.link.pml.has_unsent_notes()).then_some(()));
+        engine.link.failures.close();
+        engine.link.net.close();
+        let is_together = parting == Parting::Together && !engine.link.net.has_open_doors();
+        let closed = loop {
+            // A peer that is not leaving may not answer for hours, nor one that still waits for the dead.
+            let is_alone = !is_together || engine.link.failures.has_any();
+            let span = if is_alone { LOOK_EVERY } else { deadline.remaining() };
+            engine.wait_until(Deadline::after(span), |Engine { link, .. }| {
+                (link.net.is_closed() || !is_alone && link.failures.has_any()).then_some(())
+            });
+            let is_closed =
+                engine.link.net.is_closed() || is_alone && engine.link.net.has_delivered();
+            if is_closed || deadline.has_passed() {
+                break is_closed.then_some(());
             }
         };
         engine.outside(|| self.service.stop());
@@ -153,6 +179,7 @@ impl Member {
             engine.link.net.report().into_iter().for_each(lifecycle::say);
         }
         drop(engine::uninstall(engine));
+        line::close();
         launcher.lock().finalize()?;
         closed.ok_or_else(|| {
             error!(
@@ -166,19 +193,18 @@ impl Member {
 
 /// Completes what has matched within the job, once no rank will post anything more. Every rank
 /// gives the world if any has a send under way.
-pub(crate) fn finish_transfers(world: Option<&crate::Comm>) -> Result<()> {
+pub(crate) fn finish_transfers(world: Option<&crate::Comm>) {
     let is_own = |peer| !lifecycle::facts().directory.is_foreign(peer);
     if let Some(world) = world {
         engine::lock().wait_for(|Engine { link, .. }| {
             link.pml.withdraw_offers(&mut link.net, is_own);
             (!link.pml.is_sending(is_own)).then_some(())
         });
-        crate::collective::barrier(world)?;
+        world.meet_survivors(false);
     }
     let mut engine = engine::lock();
     while engine.progress() {}
     engine.wait_for(|engine| (!engine.link.pml.is_receiving(is_own)).then_some(()));
-    Ok(())
 }
 
 /// Waits until the peers that `count` need nothing more of this process for what it has sent,
@@ -193,6 +219,12 @@ pub(crate) fn deliver(count: impl Fn(Process) -> bool) {
 pub(crate) fn doors() -> Result<Arc<Doors>> {
     let facts = lifecycle::facts();
     engine::lock().link.net.open_doors(facts.job(), facts.is_confined, &facts.directory)
+}
+
+/// The name of a rank's host, under a launcher that is not Keel's.
+pub(crate) fn published_host(peer: Process) -> Option<String> {
+    let name = lifecycle::facts().launcher.lock().get(peer, HOST_KEY).ok()??;
+    Some(String::from_utf8_lossy(&name).into_owned())
 }
 
 /// Publishes and fences. Returns the job's secret and id, and whether this host is crowded.

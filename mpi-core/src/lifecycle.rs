@@ -12,7 +12,7 @@ use base::{Error, Process, Result, error, fail};
 use parking_lot::Mutex;
 
 pub use crate::membership::{facts, thread_level};
-use crate::{Communicator, Info, Object, Shared, collective, engine, fatal, job, membership};
+use crate::{Communicator, Info, Object, Shared, engine, fatal, job, membership};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ThreadLevel {
@@ -145,21 +145,17 @@ pub fn finalize() -> Result<()> {
         fail!(Other, "MPI_Finalize is already under way");
     };
     // Until everyone is here, a peer may need this rank for a send that it buffered or let go of.
-    // A barrier with a lost peer in it fails instead of waiting.
     let is_sending = engine::lock().link.pml.is_sending(|_| true);
-    let mut met = collective::any(&world, is_sending);
+    let is_sending = world.meet_survivors(is_sending);
     let left = membership::detach_world(|here| {
-        let anywhere = met.clone().and_then(|is_sending| {
-            let stays = collective::any(&world, here)?;
-            if !stays {
-                job::finish_transfers(is_sending.then_some(&world))?;
-            }
-            Ok(stays)
-        });
-        anywhere.map_err(|error| met = Err(error)).unwrap_or(here)
+        let stays = world.meet_survivors(here);
+        if !stays {
+            job::finish_transfers(is_sending.then_some(&world));
+        }
+        stays
     });
     // They stay, for their error handlers.
     std::mem::forget(communicators);
     STAGE.store(AFTER, Release);
-    met.and(left)
+    left
 }

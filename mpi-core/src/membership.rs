@@ -104,9 +104,10 @@ impl State {
         };
         launcher.lock().resume()?;
         if self.member.is_none() {
-            let (member, facts) = Member::join(launcher, settings)?;
-            self.member = Some(member);
-            if FACTS.write().replace(Box::leak(Box::new(facts))).is_none() {
+            let is_first = FACTS.read().is_none();
+            let publish = |facts| *FACTS.write().insert(Box::leak(Box::new(facts)));
+            self.member = Some(Member::join(launcher, settings, publish)?);
+            if is_first {
                 dynamic::meet_parents()?;
             }
         }

@@ -9,7 +9,7 @@ use pml::{Envelope, MessageId, Mode, Pattern, RequestId, Tag};
 
 use crate::collective::words;
 use crate::comm::Plane;
-use crate::engine::{self, Engine, Link};
+use crate::engine::{self, Engine, Focus, Link};
 use crate::errhandler::{Blame, Failure};
 use crate::request::{Life, Request, Step, Task};
 use crate::{Comm, Communicator, Peer, Shared, Status};
@@ -104,6 +104,20 @@ impl Link {
     fn receive(&mut self, Incoming(wanted, into): Incoming) -> RequestId {
         self.pml.receive(&mut self.net, wanted.from, wanted.pattern, into)
     }
+
+    /// The failure that keeps a receive from any source from being waited for, if there is one.
+    #[inline(always)]
+    pub(crate) fn hindrance(&self, id: RequestId) -> Option<Error> {
+        let pattern = self.failures.has_any().then(|| self.pml.open_wildcard(id))??;
+        self.unacknowledged(pattern.context())
+    }
+
+    #[inline(always)]
+    fn give_up_wildcard(&mut self, id: RequestId) -> Option<pml::Status> {
+        let cause = self.hindrance(id)?;
+        self.pml.interrupt(&mut self.net, id, cause);
+        self.pml.take(id)
+    }
 }
 
 /// A receive's status means something even when it failed by truncation.
@@ -111,9 +125,10 @@ pub type Received = (Status, Result<()>);
 
 #[inline(always)]
 fn wait(engine: &mut engine::Guard, id: RequestId) -> Received {
-    let status = engine.wait_for(
+    let status = engine.wait_on(
+        Focus::Message(id),
         #[inline(always)]
-        |engine| engine.link.pml.take(id),
+        |Engine { link, .. }| link.pml.take(id).or_else(|| link.give_up_wildcard(id)),
     );
     (Status::from(&status), status.error.map_or(Ok(()), Err))
 }
@@ -298,6 +313,10 @@ impl Task for Transfer {
         Ok(())
     }
 
+    fn awaited(&self) -> Option<RequestId> {
+        self.pending[0].or(self.pending[1])
+    }
+
     fn blame(&self) -> Option<Blame> {
         Some(self.comm.blame())
     }
@@ -322,10 +341,11 @@ impl engine::Guard {
     pub fn look_for<R>(
         &mut self,
         patience: Patience,
+        focus: Focus,
         ready: impl FnMut(&mut Engine) -> Option<R>,
     ) -> Option<R> {
         match patience {
-            Patience::Wait => Some(self.wait_for(ready)),
+            Patience::Wait => Some(self.wait_on(focus, ready)),
             Patience::Test => self.test_for(ready),
         }
     }
@@ -336,14 +356,21 @@ fn search<R>(
     patience: Patience,
     find: impl Fn(&mut pml::Pml) -> Option<R>,
 ) -> Result<Option<R>> {
-    let ready = |engine: &mut Engine| {
-        let pml = &mut engine.link.pml;
-        find(pml).map(Ok).or_else(|| {
-            pml.note_vain_probe(wanted.from);
-            pml.loss(wanted.from?).cloned().map(Err)
+    let Wanted { from, pattern } = wanted;
+    let ready = |Engine { link, .. }: &mut Engine| {
+        if link.pml.is_revoked(pattern.context()) {
+            return link.pml.revocation(pattern.context()).map(Err);
+        }
+        find(&mut link.pml).map(Ok).or_else(|| {
+            link.pml.note_vain_probe(from);
+            link.pml.is_troubled().then_some(())?;
+            match from {
+                Some(from) => link.pml.loss(from).cloned().map(Err),
+                None => link.unacknowledged(pattern.context()).map(Err),
+            }
         })
     };
-    engine::lock().look_for(patience, ready).transpose()
+    engine::lock().look_for(patience, Focus::Probe(from, pattern), ready).transpose()
 }
 
 pub fn probe(wanted: Option<Wanted>, patience: Patience) -> Result<Option<Status>> {

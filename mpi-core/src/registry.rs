@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use pmi::Bootstrap;
 
 use crate::engine::service;
-
+use crate::failure::sentry;
 use crate::traffic::{Metered, Traffic};
 
 /// Whether a transport can be used here, for `keel info`.
@@ -152,6 +152,30 @@ macro_rules! transports {
                 })*
                 reasons.extend(self.refusals.iter().cloned());
                 fail!(Other, "no transport reaches {peer} ({})", reasons.join("; "))
+            }
+
+            /// See [`Endpoint::watch`].
+            pub(crate) fn watch(&mut self, peer: Process) {
+                match (self.route(peer), self) {
+                    $((Route::$variant, Self { $name: Some(endpoint), .. }) => endpoint.watch(peer),)*
+                    _ => {}
+                }
+            }
+
+            pub(crate) fn patrol(&mut self, sink: &mut impl Sink) {
+                $(if let Some(endpoint) = &mut self.$name {
+                    endpoint.patrol(&mut Metered(sink, &mut self.meters.$name));
+                })*
+            }
+
+            /// Delivers what has arrived from a peer that is known to be gone, and reports it lost.
+            pub(crate) fn abandon(&mut self, peer: Process, cause: Error, sink: &mut impl Sink) {
+                $(if let Some(endpoint) = &mut self.$name {
+                    endpoint.abandon(peer, &mut Metered(sink, &mut self.meters.$name));
+                })*
+                self.routes.resize(self.routes.len().max(peer.index() + 1), Route::Unknown);
+                self.routes[peer.index()] = Route::Unreachable;
+                sink.lost(peer, cause);
             }
 
             /// See [`Endpoint::arm`].
@@ -305,7 +329,18 @@ impl Transports {
                 absent.insert(started.endpoint)
             }
         };
+        sentry::patrol_seldom();
         Ok(tcp.open_doors(directory))
+    }
+
+    /// Whether anything has been posted to `peer`.
+    pub(crate) fn has_route(&self, peer: Process) -> bool {
+        self.routes.get(peer.index()).is_some_and(|&route| route != Route::Unknown)
+    }
+
+    /// See [`TcpEndpoint::foreign_peers`].
+    pub(crate) fn foreign_peers(&self) -> Option<Vec<Process>> {
+        self.tcp.as_ref().map_or(Some(Vec::new()), TcpEndpoint::foreign_peers)
     }
 
     pub(crate) fn has_open_doors(&self) -> bool {

@@ -103,7 +103,7 @@ impl File {
                 (Err(error), _) | (_, Err(error)) => (None, Buffer::empty(), 0..0, Err(error)),
             };
 
-        let (mut state, awaited) = (self.state.lock(), Awaited::default());
+        let (mut state, awaited) = (self.state.lock(), Awaited::on(self.comm.clone()));
         let (tuning, atomic) = (state.tuning, state.atomic);
         // An aggregator would write a rank's data in several steps, which is not atomic. Ordered
         // accesses never interleave.

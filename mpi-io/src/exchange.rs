@@ -160,7 +160,7 @@ impl Exchange {
             }
         }
         if all.is_empty() {
-            let unseen = || error!(ProcAborted, "a rank that has the file open has failed");
+            let unseen = || error!(ProcFailed, "a rank that has the file open has failed");
             return Err(self.error.take().unwrap_or_else(unseen));
         }
         all.rotate_right(me * each);

@@ -12,16 +12,21 @@ use base::Result;
 use mpi_core::engine::{self, Link};
 use mpi_core::errhandler::Blame;
 use mpi_core::request::{Life, Request, Step, Task};
-use mpi_core::{Shared, Status};
+use mpi_core::{Communicator, Shared, Status};
 use parking_lot::Mutex;
 use pml::RequestId;
 
 use crate::File;
 
-#[derive(Clone, Default)]
-pub struct Awaited(Arc<Mutex<Option<RequestId>>>);
+/// With the file's communicator.
+#[derive(Clone)]
+pub struct Awaited(Arc<Mutex<Option<RequestId>>>, Arc<Communicator>);
 
 impl Awaited {
+    pub fn on(comm: Arc<Communicator>) -> Self {
+        Self(Arc::default(), comm)
+    }
+
     pub async fn completion(&self, id: RequestId) -> pml::Status {
         std::future::poll_fn(|_| {
             let mut engine = engine::lock();
@@ -33,8 +38,13 @@ impl Awaited {
         .await
     }
 
-    fn has_come(&self, link: &Link) -> bool {
-        self.0.lock().is_none_or(|id| link.pml.is_complete(id))
+    /// Once a member has failed, a live one may never play its part.
+    fn has_come(&self, link: &mut Link) -> bool {
+        let Some(id) = *self.0.lock() else { return true };
+        if let Some(cause) = link.obstacle(&self.1) {
+            link.pml.interrupt(&mut link.net, id, cause);
+        }
+        link.pml.is_complete(id)
     }
 }
 
@@ -77,7 +87,7 @@ impl Operation {
             if let Stage::Done(outcome) = self.stage {
                 return outcome.map(|bytes| Status { bytes, ..Status::EMPTY });
             }
-            engine::lock().wait_for(|engine| self.awaited.has_come(&engine.link).then_some(()));
+            engine::lock().wait_for(|engine| self.awaited.has_come(&mut engine.link).then_some(()));
             self.stage.poll();
         }
     }

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
-use base::{Rank, Result, error, fail};
+use base::{Error, Process, Rank, Result, error, fail};
 use btl::Transport;
 use datatype::Buffer;
-use mpi_core::engine::{self, Engine};
+use mpi_core::engine::{self, Engine, Focus};
 use mpi_core::p2p::Patience;
-use mpi_core::{Group, Peer, collective};
+use mpi_core::{Group, Peer, collective, failure};
 
 use crate::channel::Topic;
 use crate::epoch::Held;
@@ -88,7 +88,7 @@ impl Window {
             let errors = exposure.take()?.into_iter().filter_map(|id| pml.take(id)?.error);
             Some(errors.reduce(|first, _| first).map_or(Ok(()), Err))
         };
-        Ok(engine::lock().look_for(patience, all_completed).transpose()?.is_some())
+        Ok(engine::lock().look_for(patience, Focus::Pending, all_completed).transpose()?.is_some())
     }
 
     /// It returns once the lock is held, so locks taken in one order cannot deadlock.
@@ -98,7 +98,9 @@ impl Window {
         self.epochs.lock(target, held)?;
         let taken = match (&self.path, held) {
             (_, None) => Ok(()),
-            (Path::Direct(direct), Some(kind)) => direct.lock(target, kind),
+            (Path::Direct(direct), Some(kind)) => {
+                self.check_alive(target).and_then(|()| direct.lock(target, kind))
+            }
             (Path::Remote(remote), Some(kind)) => remote.lock(target, kind),
         };
         taken.inspect_err(|_| drop(self.epochs.unlock(target)))
@@ -111,7 +113,7 @@ impl Window {
             (Path::Direct(direct), Some(kind)) => direct.unlock(target, kind),
             (Path::Remote(remote), Some(_)) => remote.unlock(Some(target))?,
         }
-        Ok(())
+        self.check_alive(target)
     }
 
     pub fn lock_all(&self, assertions: Assertions) -> Result<()> {
@@ -164,7 +166,18 @@ impl Window {
             Path::Direct(direct) => direct.flush(completion),
             Path::Remote(remote) => remote.flush(Some(target), completion)?,
         }
-        Ok(())
+        self.check_alive(target)
+    }
+
+    /// A dead member's part stays mapped, but what is put there reaches nobody.
+    #[inline(always)]
+    fn check_alive(&self, target: Rank) -> Result<()> {
+        #[cold]
+        fn look_up(process: Process) -> Result<()> {
+            let loss = engine::lock().link.pml.loss(process).cloned();
+            loss.filter(Error::is_consequence).map_or(Ok(()), Err)
+        }
+        if failure::is_any_known() { look_up(self.channel.process(target)) } else { Ok(()) }
     }
 
     /// Completes this member's operations, in an epoch of any kind.

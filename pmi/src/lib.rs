@@ -73,6 +73,11 @@ trait Launcher: std::fmt::Debug + Send {
     fn has_other_hosts(&self) -> bool {
         false
     }
+
+    /// The client, if the launcher is Keel's.
+    fn as_keel(&mut self) -> Option<&mut Pmi1> {
+        None
+    }
 }
 
 fn no_way_back(launcher: &str) -> Error {
@@ -186,6 +191,22 @@ impl Bootstrap {
     /// Whether the launcher may start a spawned job on a host that this job does not use.
     pub fn has_other_hosts(&self) -> bool {
         matches!(&self.client, Client::Launched(_, client) if client.has_other_hosts())
+    }
+
+    /// Whether Keel's `mpiexec` started this process, and so takes a line beside PMI.
+    pub fn takes_lines(&mut self) -> bool {
+        self.keel().is_some()
+    }
+
+    pub fn hand_over_line(&mut self, line: BorrowedFd) -> Result<()> {
+        self.keel().map_or(Ok(()), |client| client.hand_over_line(line))
+    }
+
+    fn keel(&mut self) -> Option<&mut Pmi1> {
+        match &mut self.client {
+            Client::Launched(_, client) => client.as_keel(),
+            Client::Singleton(_) => None,
+        }
     }
 
     /// Which processes share a host. Collective.

@@ -2,7 +2,7 @@
 //!
 //! One request is outstanding at a time: Intel's and Slurm's servers lose a second.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use base::{Deadline, Error, OsContext, Placement, Process, Result, Settings, error, fail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::sys::socket::{Shutdown, shutdown};
+use nix::sys::socket::{ControlMessage, MsgFlags, Shutdown, sendmsg, shutdown};
 
 use crate::abort::Aborter;
 use crate::link::Link;
@@ -168,6 +168,16 @@ impl Pmi1 {
         })
     }
 
+    /// It gets no reply.
+    pub fn hand_over_line(&self, line: BorrowedFd) -> Result<()> {
+        let request = format!("{}\n", wire::LINE_REQUEST);
+        let (text, fds) = ([IoSlice::new(request.as_bytes())], [line.as_raw_fd()]);
+        let (socket, extras) = (self.link.as_fd().as_raw_fd(), [ControlMessage::ScmRights(&fds)]);
+        base::fd::retry(|| sendmsg::<()>(socket, &text, &extras, MsgFlags::MSG_NOSIGNAL, None))
+            .map(drop)
+            .cannot(format_args!("hand a socket to {}", self.launcher))
+    }
+
     pub fn hang_up(&self) {
         // It fails if the launcher has gone first.
         let _ = shutdown(self.link.as_fd().as_raw_fd(), Shutdown::Both);
@@ -181,6 +191,10 @@ impl Launcher for Pmi1 {
 
     fn has_other_hosts(&self) -> bool {
         self.has_other_hosts
+    }
+
+    fn as_keel(&mut self) -> Option<&mut Pmi1> {
+        self.is_keel.then_some(self)
     }
 
     /// The `x` keeps an empty value from being taken for a missing field.

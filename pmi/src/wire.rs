@@ -10,6 +10,8 @@ pub const LINE_MAX_BYTES: usize = 8192;
 pub const SHOWS_MESSAGES: &str = "keel_messages";
 /// A field of that reply, if Keel's `mpiexec` has more than one host to start jobs on.
 pub const MANY_HOSTS: &str = "keel_many_hosts";
+/// The request that a socket comes with, by which Keel's `mpiexec` can reach the rank at any time.
+pub const LINE_REQUEST: &str = "cmd=keel_line";
 /// The field of an `abort` request or of a refusal that then holds the message, in hexadecimal.
 const MESSAGE: &str = "keel_message";
 

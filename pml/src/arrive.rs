@@ -124,6 +124,7 @@ impl Pml {
                 peer.credit = peer.credit.checked_add(bytes)?;
             }
             Header::Cancel { envelope, send } => self.take_back(from, envelope, send),
+            Header::Note { last } => self.hear(from, payload, last)?,
             Header::Cancelled { send } => {
                 self.offer_to(from, send)?;
                 self.requests.cancelled(send);

@@ -80,6 +80,9 @@ impl Pml {
         if into.size() >= btl::LONG_BYTES || self.has_work() || !self.unexpected.is_empty() {
             return None;
         }
+        if self.is_revoked(pattern.0.context) {
+            return None;
+        }
         let mut catcher = Catcher { pml: self, pattern, into, is_over: false, caught: None };
         for _ in 0..polls {
             net.poll(&mut catcher);

@@ -41,6 +41,15 @@ impl Pattern {
         })
     }
 
+    pub fn context(&self) -> Context {
+        self.0.context
+    }
+
+    /// `None` for any.
+    pub fn tag(&self) -> Option<Tag> {
+        Some(self.0.tag).filter(|tag| tag.0 != ANY)
+    }
+
     #[inline]
     pub(crate) fn of_form(form: usize, envelope: &Envelope) -> Self {
         let Envelope { context, source, tag } = *envelope;

@@ -1,12 +1,21 @@
-//! What becomes of requests when a peer is lost.
+//! What becomes of requests when a peer is lost or a context revoked.
 //!
 //! Every request that needs the peer fails, now or when it is made. Messages that arrived whole
 //! before the loss can still be received.
 
-use base::{Error, Process};
+use base::{Error, Process, error};
+use btl::Transport;
+use hashbrown::HashSet;
 
-use crate::request::Phase;
-use crate::{Pml, RequestId};
+use crate::request::{Owner, Phase, Request};
+use crate::{Context, News, Pml, RequestId};
+
+#[derive(Default)]
+pub struct Trouble {
+    /// Spares a new request the look at its peer and its context.
+    any: bool,
+    revoked: HashSet<Context>,
+}
 
 /// Whether the transport has let go of the buffers of direct transfers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,13 +29,17 @@ impl Pml {
     #[cold]
     pub(crate) fn lose(&mut self, process: Process, cause: Error, buffers: Buffers) {
         let peer = self.peers.entry(process);
+        if peer.lost.is_none() {
+            self.news.push_back(News::Lost(process, cause.clone()));
+        }
         let cause = peer.lost.get_or_insert(cause).clone();
         (peer.quick_below, peer.assembling) = (0, None);
         peer.control.clear();
+        peer.notes.clear();
         peer.sends.clear();
         peer.streams.clear();
         self.peers.listed.retain(|&listed| listed != process);
-        self.peers.any_lost = true;
+        self.trouble.any = true;
 
         let held =
             |phase| buffers == Buffers::Held && matches!(phase, Phase::Lent | Phase::Landing);
@@ -42,15 +55,62 @@ impl Pml {
         }
     }
 
-    /// Fails a new request if `peer` is lost, and says whether it did.
+    /// Whether any peer has been lost or any context revoked.
     #[inline(always)]
-    pub(crate) fn fail_if_lost(&mut self, id: RequestId, peer: Process) -> bool {
-        self.peers.any_lost && self.fail_for_loss(id, peer)
+    pub fn is_troubled(&self) -> bool {
+        self.trouble.any
+    }
+
+    #[inline(always)]
+    pub fn is_revoked(&self, context: Context) -> bool {
+        self.is_troubled() && self.revocation(context).is_some()
+    }
+
+    /// What requests in `context` fail with, if it is revoked.
+    #[cold]
+    pub fn revocation(&self, context: Context) -> Option<Error> {
+        let is_revoked = self.trouble.revoked.contains(&context);
+        is_revoked.then(|| error!(Revoked, "the communicator has been revoked"))
+    }
+
+    /// Fails every request in `contexts`, now or when it is made.
+    pub fn revoke(&mut self, net: &mut impl Transport, contexts: &[Context]) {
+        self.trouble.any = true;
+        self.trouble.revoked.extend(contexts);
+        let doomed = (self.requests.iter())
+            .filter(|(_, request)| request.owner != Owner::Message)
+            .filter_map(|(id, request)| Some((id, self.revocation(request.envelope.context)?)));
+        for (id, cause) in Vec::from_iter(doomed) {
+            self.break_off(id, cause);
+        }
+        self.push(net);
+    }
+
+    /// Makes an unfinished request fail. It completes once its peer has let go of it, and one that
+    /// has matched runs to its end first.
+    pub fn interrupt(&mut self, net: &mut impl Transport, id: RequestId, cause: Error) {
+        self.break_off(id, cause);
+        self.push(net);
+    }
+
+    fn break_off(&mut self, id: RequestId, cause: Error) {
+        if !self.is_complete(id) {
+            self.requests[id].set_error(cause);
+            self.try_to_cancel(id);
+        }
+    }
+
+    /// Fails a new request if its context is revoked or its peer lost, and says whether it did.
+    #[inline(always)]
+    pub(crate) fn fail_if_doomed(&mut self, id: RequestId) -> bool {
+        self.is_troubled() && self.fail_for_trouble(id)
     }
 
     #[cold]
-    fn fail_for_loss(&mut self, id: RequestId, peer: Process) -> bool {
-        let Some(cause) = self.loss(peer).cloned() else { return false };
+    fn fail_for_trouble(&mut self, id: RequestId) -> bool {
+        let Request { peer, envelope, .. } = self.requests[id];
+        let cause = self.revocation(envelope.context).or_else(|| self.loss(peer?).cloned());
+        let Some(cause) = cause else { return false };
         self.withdraw(id);
         self.requests.fail(id, cause);
         true

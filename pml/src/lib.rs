@@ -15,25 +15,31 @@ mod envelope;
 mod failure;
 mod flow;
 mod matching;
+mod news;
 mod peer;
 mod receive;
 mod request;
 mod send;
 #[cfg(test)]
 mod simulation;
+mod survey;
 mod wire;
 
+use std::collections::VecDeque;
+
 use base::{Process, Slab};
-use btl::Transport;
+use btl::{Sink, Transport};
 pub use envelope::{Context, Envelope, Pattern, Tag};
 pub use flow::{Bounds, Relief, Urgency};
 use matching::{PostedQueue, UnexpectedQueue};
+pub use news::News;
 use peer::Peers;
 use receive::Message;
 pub use receive::MessageId;
 use request::{Phase, Requests};
 pub use request::{RequestId, Status};
 pub use send::Mode;
+pub use survey::{Pending, Unmatched};
 
 pub struct Pml {
     requests: Requests,
@@ -43,6 +49,8 @@ pub struct Pml {
     claimed: Slab<(Envelope, Message)>,
     peers: Peers,
     flow: flow::Ledger,
+    trouble: failure::Trouble,
+    news: VecDeque<News>,
 }
 
 impl Pml {
@@ -54,6 +62,8 @@ impl Pml {
             claimed: Slab::new(),
             peers: Peers::new(bounds.window_bytes),
             flow: flow::Ledger::new(bounds),
+            trouble: failure::Trouble::default(),
+            news: VecDeque::new(),
         }
     }
 
@@ -62,6 +72,11 @@ impl Pml {
     pub fn progress(&mut self, net: &mut impl Transport) -> bool {
         let arrived = net.poll(&mut arrive::Arrivals(self));
         self.push(net) | arrived
+    }
+
+    /// For a transport that reports outside a poll.
+    pub fn sink(&mut self) -> impl Sink {
+        arrive::Arrivals(self)
     }
 
     /// Whether progress could complete a request or has something to send.
@@ -141,12 +156,16 @@ impl Pml {
 
     /// Tries to cancel a request. Either way it completes in time, and its status says which.
     pub fn cancel(&mut self, net: &mut impl Transport, id: RequestId) {
+        self.try_to_cancel(id);
+        self.push(net);
+    }
+
+    fn try_to_cancel(&mut self, id: RequestId) {
         if self.withdraw(id) {
             self.requests.cancelled(id);
         } else {
             self.cancel_send(id);
         }
-        self.push(net);
     }
 
     pub fn posted_receives(&self) -> usize {

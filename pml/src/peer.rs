@@ -21,10 +21,14 @@ pub struct Peer {
     pub granted: usize,
     /// The receive that the peer's `More` frames belong to.
     pub assembling: Option<RequestId>,
+    /// What has come of the peer's next note.
+    pub hearing: Vec<u8>,
     pub limits: Option<Limits>,
     pub lost: Option<Error>,
-    /// The backlog, in the order in which its three parts are served.
+    /// The backlog, in the order in which its four parts are served.
     pub control: VecDeque<Header>,
+    /// Pieces, each with whether it is the last of its note.
+    pub notes: VecDeque<(bool, Vec<u8>)>,
     pub sends: VecDeque<RequestId>,
     pub streams: VecDeque<RequestId>,
     listed: bool,
@@ -33,8 +37,10 @@ pub struct Peer {
 impl Peer {
     /// Takes the peer off the list if its backlog is empty, and says whether it stays.
     pub fn stays_listed(&mut self) -> bool {
-        self.listed =
-            !(self.control.is_empty() && self.sends.is_empty() && self.streams.is_empty());
+        self.listed = !(self.control.is_empty()
+            && self.notes.is_empty()
+            && self.sends.is_empty()
+            && self.streams.is_empty());
         if let (false, None, Some(limits)) = (self.listed, &self.lost, self.limits) {
             let longest = limits.eager_bytes.min(limits.frame_bytes - wire::EAGER_BYTES);
             self.quick_below = btl::LONG_BYTES.min(longest + 1);
@@ -47,14 +53,12 @@ pub struct Peers {
     table: Vec<Option<Box<Peer>>>,
     /// The peers that have a backlog.
     pub listed: Vec<Process>,
-    /// Spares a receive the look at its peer.
-    pub any_lost: bool,
     window_bytes: usize,
 }
 
 impl Peers {
     pub fn new(window_bytes: usize) -> Self {
-        Self { table: Vec::new(), listed: Vec::new(), any_lost: false, window_bytes }
+        Self { table: Vec::new(), listed: Vec::new(), window_bytes }
     }
 
     #[inline(always)]

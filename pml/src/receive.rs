@@ -61,9 +61,7 @@ impl Pml {
             #[inline(always)]
             |id| Request::new(Phase::Posted(self.posted.push(pattern, id)), from, pattern.0, into),
         );
-        if let Some(from) = from {
-            self.fail_if_lost(id, from);
-        }
+        self.fail_if_doomed(id);
         id
     }
 
@@ -75,6 +73,9 @@ impl Pml {
         pattern: Pattern,
         into: Buffer,
     ) -> RequestId {
+        if self.is_revoked(pattern.0.context) {
+            return self.post(from, pattern, into);
+        }
         match self.unexpected.take(&pattern) {
             Some((envelope, message)) => {
                 self.flow.note_matched(&message);
@@ -142,7 +143,10 @@ impl Pml {
             }
             Data::Remote { .. } => {
                 let id = start(into);
-                if !self.fail_if_lost(id, from) {
+                // Even in a revoked context its sender must be answered.
+                if let Some(cause) = self.loss(from).cloned() {
+                    self.requests.fail(id, cause);
+                } else {
                     self.accept(id, from, send.expect("an offer names its send"));
                 }
                 id

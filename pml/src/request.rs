@@ -114,11 +114,12 @@ impl Request {
 
     #[inline(always)]
     pub fn status(&self) -> Status {
+        let error = self.extra.as_ref().and_then(|extra| extra.error.clone());
         Status {
             envelope: self.envelope,
             len: self.done.min(self.buffer.len()),
-            cancelled: self.phase == Phase::Complete { cancelled: true },
-            error: self.extra.as_ref().and_then(|extra| extra.error.clone()),
+            cancelled: self.phase == Phase::Complete { cancelled: true } && error.is_none(),
+            error,
         }
     }
 

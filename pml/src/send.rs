@@ -73,6 +73,9 @@ impl Pml {
         data: Plain,
     ) -> bool {
         let len = data.size();
+        if self.is_revoked(envelope.context) {
+            return false;
+        }
         let Some(peer) = self.peers.get_mut(to).filter(|peer| len < peer.quick_below) else {
             return false;
         };
@@ -103,7 +106,7 @@ impl Pml {
         let id = self
             .requests
             .start(Request { len: data.len(), ..Request::new(phase, Some(to), envelope, data) });
-        if !self.fail_if_lost(id, to) {
+        if !self.fail_if_doomed(id) {
             self.peers.backlog(to).sends.push_back(id);
             self.push_to(net, to);
         }
@@ -181,6 +184,14 @@ impl<T: Transport> Link<'_, T> {
             post(self.net, self.to, header, &Buffer::empty(), 0, 0).then_some(())?;
             self.moved = true;
             self.peer.control.pop_front();
+        }
+        while let Some((last, piece)) = self.peer.notes.front() {
+            let header = Header::Note { last: *last };
+            let fill = |out: &mut [u8]| header.write(out).copy_from_slice(piece);
+            let post = self.net.send(self.to, header.kind(), header.len() + piece.len(), fill);
+            (post == Post::Done).then_some(())?;
+            self.moved = true;
+            self.peer.notes.pop_front();
         }
         while let Some(&id) = self.peer.sends.front() {
             self.send(id)?;

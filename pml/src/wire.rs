@@ -158,6 +158,8 @@ headers! {
     /// Takes back a `Synchronous` or an `Offer`. If it is matched already, nothing answers.
     8 => Cancel { envelope: Envelope, send: RequestId },
     9 => Cancelled { send: RequestId },
+    /// The next piece of a note.
+    10 => Note { last: bool },
 }
 
 #[cfg(test)]

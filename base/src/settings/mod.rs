@@ -85,11 +85,18 @@ settings! {
     /// Open MPI's `mpirun` names, or else the loader's `libpmix.so.2`.
     pmix_library: String = "", "KEEL_PMIX_LIBRARY";
 
-    /// How long silence is borne from a launcher or in a handshake.
+    /// How long silence is borne from a launcher, from a host or in a handshake.
     timeout: Duration = "120", "KEEL_TIMEOUT";
 
     /// How long the slowest rank may take to reach `MPI_Init`.
     start_timeout: Duration = "900", "KEEL_START_TIMEOUT";
+
+    /// How long ranks that handle errors may run on after another has failed. Under
+    /// `mpiexec --keep-going` there is no limit.
+    grace: Duration = "10", "KEEL_GRACE";
+
+    /// Whether `mpiexec` looks for deadlock, and ends a job that can never go on.
+    deadlock: bool = "1", "KEEL_DEADLOCK";
 
     /// Whether a process runs as a job of one rank, whatever launcher its environment speaks of.
     singleton: bool = "0", "KEEL_SINGLETON";

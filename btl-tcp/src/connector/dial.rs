@@ -15,6 +15,8 @@ use crate::socket::Socket;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// The kernel doubles its pauses, and would sleep through the end of an outage.
+const KNOCK_FOR: Duration = Duration::from_millis(1500);
 
 enum Stage {
     Resting(Deadline),
@@ -60,6 +62,7 @@ impl Dial {
             poller: &context.poller,
             token: Token::Dial(peer).into(),
             timeout: context.timeout,
+            knock_for: KNOCK_FOR.min(context.timeout),
             hangup: "it hung up during the handshake",
             begin: &|| context.begin_handshake(peer),
         };
@@ -78,7 +81,7 @@ impl Dial {
             Standing::Lost { hopeful } => {
                 let patience = self.patience.get_or_insert(Deadline::after(context.timeout));
                 if !hopeful || patience.has_passed() {
-                    fail!(ProcAborted, "cannot connect to {peer} at {}", race.causes());
+                    fail!(ProcFailed, "cannot connect to {peer} at {}", race.causes());
                 }
                 self.stage = Stage::Resting(Deadline::after(self.pause));
                 self.pause = (2 * self.pause).min(LONGEST_PAUSE);
@@ -95,7 +98,7 @@ impl Dial {
             // The peer's connection should come now. Dialling again notices if it dies first.
             Verdict::Crossed => Ok(None),
             Verdict::Settled => {
-                fail!(ProcAborted, "{peer} has given up its connection to this rank")
+                fail!(ProcFailed, "{peer} has given up its connection to this rank")
             }
             Verdict::Full => fail!(
                 Other,

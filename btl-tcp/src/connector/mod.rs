@@ -18,9 +18,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::fd::Waker;
-use base::{Deadline, OsContext, Process, Result, random_bytes};
+use base::{Class, Deadline, OsContext, Process, Result, random_bytes};
 use btl::{Job, Service};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use nix::sys::epoll::EpollFlags;
 
 use self::dial::Dial;
@@ -99,13 +100,15 @@ pub struct Connector {
     context: Context,
     listener: Socket,
     deaf_until: Option<Deadline>,
+    /// It runs while callers wait and none can be accepted.
+    shortage: Option<Deadline>,
     /// A descriptor to give up when there is no other, so that a peer can be told of the shortage
     /// instead of waiting for ever in the listener's queue.
     spare: Option<Waker>,
     lobby: Lobby,
     dials: HashMap<Process, Dial>,
-    /// The peers whose outcome has gone to the endpoint.
-    settled: HashSet<Process>,
+    /// The peers whose outcome has gone to the endpoint, and what they are told if they call.
+    settled: HashMap<Process, Verdict>,
 }
 
 impl Connector {
@@ -121,10 +124,11 @@ impl Connector {
             context: Context { identity, timeout, poller, exchange, proven: Cell::new(None) },
             listener,
             deaf_until: None,
+            shortage: None,
             spare: Some(Waker::new()?),
             lobby: Lobby::new(),
             dials: HashMap::new(),
-            settled: HashSet::new(),
+            settled: HashMap::new(),
         })
     }
 
@@ -132,6 +136,7 @@ impl Connector {
         for attempt in 0..ACCEPTS_PER_RUN {
             match self.listener.accept() {
                 Ok(socket) => {
+                    self.shortage = None;
                     if let Some((knock, session)) = self.lobby.enter(socket, &self.context) {
                         self.receive(knock, session);
                     }
@@ -142,7 +147,7 @@ impl Connector {
                 // attempt shows that somebody is waiting.
                 Err(_) if attempt > 0 => return,
                 Err(error) if is_shortage(&error) && self.free_a_descriptor() => {}
-                Err(_) => return self.listen(false),
+                Err(_) => return self.bear_shortage(),
             }
         }
     }
@@ -151,6 +156,30 @@ impl Connector {
         base::fd::raise_open_file_limit()
             || self.spare.take().is_some()
             || self.lobby.evict(&self.context)
+            || self.give_up_a_dial()
+    }
+
+    /// Another thread may take the spare's place. Ranks whose last descriptors were all in dials
+    /// would then wait in each other's queues for ever.
+    fn give_up_a_dial(&mut self) -> bool {
+        let Some((peer, mut dial)) = self.dials.extract_if(|_, dial| !dial.is_resting()).next()
+        else {
+            return false;
+        };
+        dial.abandon(&self.context);
+        self.settle(peer, Err(nix::Error::EMFILE).cannot(format_args!("connect to {peer}")));
+        true
+    }
+
+    /// Callers have no deadline once the kernel has taken them, so in the end they are refused.
+    fn bear_shortage(&mut self) {
+        if self.shortage.get_or_insert(Deadline::after(self.context.timeout)).has_passed() {
+            self.context.poller.remove(&self.listener);
+            self.listener.stop_listening();
+            self.deaf_until = None;
+        } else {
+            self.listen(false);
+        }
     }
 
     fn listen(&mut self, on: bool) {
@@ -173,8 +202,8 @@ impl Connector {
 
     /// Gives a peer that has proved itself its verdict.
     fn judge(&mut self, peer: Process, socket: Socket) {
-        let verdict = if self.settled.contains(&peer) {
-            Verdict::Settled
+        let verdict = if let Some(&verdict) = self.settled.get(&peer) {
+            verdict
         } else if self.context.is_lower_than(peer) && self.dials.contains_key(&peer) {
             Verdict::Crossed
         } else if let Err(error) = self.regain_spare() {
@@ -202,7 +231,7 @@ impl Connector {
     fn advance_dial(&mut self, peer: Process) {
         let Some(dial) = self.dials.get_mut(&peer) else { return };
         // A dial that has lost the race finishes its handshake, lest the peer count a stray.
-        if dial.is_resting() && self.settled.contains(&peer) {
+        if dial.is_resting() && self.settled.contains_key(&peer) {
             self.dials.remove(&peer);
         } else if let Some(outcome) = dial.advance(&self.context, &mut self.lobby).transpose() {
             dial.abandon(&self.context);
@@ -212,7 +241,10 @@ impl Connector {
     }
 
     fn settle(&mut self, peer: Process, outcome: Result<Socket>) {
-        if self.settled.insert(peer) {
+        if let Entry::Vacant(entry) = self.settled.entry(peer) {
+            // Whatever else goes wrong is the peer's failure.
+            let is_short = outcome.as_ref().is_err_and(|cause| cause.class() != Class::ProcFailed);
+            entry.insert(if is_short { Verdict::Full } else { Verdict::Settled });
             self.context.exchange.outcomes.ring(Some((peer, outcome)));
         }
     }

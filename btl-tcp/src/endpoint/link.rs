@@ -12,6 +12,7 @@ use super::inbox::Inbox;
 use super::outbox::Outbox;
 use crate::poller::Poller;
 use crate::socket::Socket;
+use crate::vigil::Vigil;
 
 /// Being in an epoll set adds to the cost of every packet, but leaving and rejoining it costs two
 /// system calls. A socket leaves after this many reads without going quiet.
@@ -60,6 +61,10 @@ pub struct Link {
     pub listed: bool,
     /// Why nothing more can be sent. It is reported once all that arrived has been delivered.
     pub failure: Option<io::Error>,
+    /// Whether the peer's host must answer even while nothing is sent.
+    pub is_kept_alive: bool,
+    /// While something that was written may be unacknowledged.
+    pub vigil: Option<Vigil>,
 }
 
 impl Link {
@@ -74,6 +79,8 @@ impl Link {
             refused: false,
             listed: false,
             failure: None,
+            is_kept_alive: false,
+            vigil: None,
         }
     }
 
@@ -110,6 +117,7 @@ impl Link {
             0
         });
         self.blocked = !self.outbox.is_empty();
+        self.vigil.get_or_insert_default();
         count > 0
     }
 

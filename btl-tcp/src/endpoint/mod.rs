@@ -1,4 +1,5 @@
-//! The engine's half of the transport: posts, sleep and goodbye. `progress` has the poll.
+//! The engine's half of the transport: posts, sleep and goodbye. `progress` has the poll, and
+//! `patrol` finds the losses that no descriptor shows.
 //!
 //! A link is closed only when goodbye has gone both ways. Goodbye is the last thing that either
 //! side sends, so no unread byte can then turn the close into a reset that discards data.
@@ -7,16 +8,17 @@ mod burst;
 mod inbox;
 mod link;
 mod outbox;
+mod patrol;
 mod progress;
 mod wire;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use base::{Directory, OsContext, Process, Result, error};
-use btl::{Cards, Direct, Endpoint, KINDS, Limits, Post, Sink, Transport};
+use btl::{Cards, Direct, Endpoint, Job, KINDS, Limits, Post, Sink, Transport};
 use hashbrown::HashMap;
 use nix::sys::epoll::EpollFlags;
 
@@ -41,6 +43,7 @@ struct Counters {
 
 pub struct TcpEndpoint {
     identity: Identity,
+    timeout: Duration,
     card: Card,
     exchange: Arc<Exchange>,
     poller: Poller,
@@ -68,11 +71,12 @@ pub struct TcpEndpoint {
 unsafe impl Send for TcpEndpoint {}
 
 impl TcpEndpoint {
-    pub(crate) fn new(identity: Identity, card: Card, exchange: Arc<Exchange>) -> Result<Self> {
+    pub(crate) fn new(job: Job, card: Card, exchange: Arc<Exchange>) -> Result<Self> {
         let poller = Poller::new()?;
         poller.add(&exchange.outcomes, EpollFlags::EPOLLIN, MAILBOX).cannot("watch an eventfd")?;
         Ok(Self {
-            identity,
+            identity: Identity::of(job),
+            timeout: job.settings.timeout,
             card,
             exchange,
             poller,
@@ -109,6 +113,17 @@ impl TcpEndpoint {
             _ => true,
         };
         !self.has_unsent() && self.links.iter().all(is_acknowledged)
+    }
+
+    /// The processes of other jobs that could send to this one. `None` if a port is open, when any
+    /// could.
+    pub fn foreign_peers(&self) -> Option<Vec<Process>> {
+        let Some(doors) = self.exchange.doors.get() else { return Some(Vec::new()) };
+        let has_ended = |peer: &Process| {
+            self.index_of.get(peer).is_some_and(|&at| matches!(self.links[at].state, State::Ended))
+        };
+        let peers = doors.acquaintances().into_iter().filter(|peer| !has_ended(peer));
+        (!doors.ports.is_any_open()).then(|| peers.collect())
     }
 
     /// The index of `peer`'s link, which starts in `state` if it is new.
@@ -168,7 +183,7 @@ impl TcpEndpoint {
         }
     }
 
-    fn watch(&mut self, index: usize, for_room: bool) {
+    fn listen(&mut self, index: usize, for_room: bool) {
         self.links[index].watch(&self.poller, index as u64, for_room);
         self.list(index);
     }
@@ -190,7 +205,7 @@ impl TcpEndpoint {
     fn unlist(&mut self, position: usize) {
         let index = self.unsent.swap_remove(position);
         self.links[index].listed = false;
-        self.watch(index, false);
+        self.listen(index, false);
     }
 
     /// Hands every socket to the epoll set, and says whether that set now tells the whole story.
@@ -203,7 +218,7 @@ impl TcpEndpoint {
         let mut quiet = self.busy.is_empty() && !self.exchange.outcomes.is_rung();
         for position in 0..self.unsent.len() {
             let index = self.unsent[position];
-            self.watch(index, true);
+            self.listen(index, true);
             let link = &self.links[index];
             quiet &= !link.has_report() && !link.outbox.is_empty();
         }
@@ -289,6 +304,23 @@ impl Endpoint for TcpEndpoint {
         }
         self.link_for(peer, State::Unused(routes));
         Ok(true)
+    }
+
+    fn watch(&mut self, peer: Process) {
+        if let Some(index) = self.admit(peer, 0) {
+            self.keep_alive(index);
+        }
+    }
+
+    fn patrol(&mut self, sink: &mut impl Sink) {
+        (0..self.links.len()).for_each(|index| self.inspect(index, sink));
+    }
+
+    fn abandon(&mut self, peer: Process, sink: &mut impl Sink) {
+        self.poll(sink);
+        let index = self.link_for(peer, State::Ended);
+        self.drain(index, sink);
+        self.end(index, None, sink);
     }
 
     fn arm(&mut self) -> bool {

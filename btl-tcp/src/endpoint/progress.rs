@@ -15,6 +15,7 @@ use nix::sys::epoll::EpollFlags;
 use super::link::{Connection, Link, State, Streak};
 use super::{MAILBOX, TcpEndpoint};
 use crate::socket::Socket;
+use crate::vigil::SILENT;
 
 /// Beyond this many, one call to epoll is cheaper than a read of each.
 const MOST_BUSY: usize = 3;
@@ -51,6 +52,9 @@ impl TcpEndpoint {
     #[cold]
     fn adopt(&mut self, peer: Process, outcome: Result<Socket>, sink: &mut impl Sink) {
         let index = self.link_for(peer, State::Dialling);
+        if matches!(self.links[index].state, State::Ended) {
+            return;
+        }
         let tune = |socket: Socket| socket.tune().cannot("set TCP_NODELAY").map(|()| socket);
         match outcome.and_then(tune) {
             Ok(socket) => {
@@ -58,7 +62,11 @@ impl TcpEndpoint {
                 self.open += 1;
                 self.counters.connections += 1;
                 self.next_look = None;
-                self.watch(index, false);
+                self.listen(index, false);
+                // Nobody else tells this job what becomes of another.
+                if self.links[index].is_kept_alive || peer.0 >= self.identity.size {
+                    self.keep_alive(index);
+                }
                 if self.closing {
                     self.say_goodbye(index);
                 }
@@ -95,7 +103,7 @@ impl TcpEndpoint {
         let Some(streak) = connection.and_then(|open| open.streak.as_mut()) else { return moved };
         if moved {
             *streak = Streak { reads: streak.reads.saturating_add(1), last: now };
-            self.watch(index, false);
+            self.listen(index, false);
         }
         // A pause makes a link busy even when there is no place for it, but only while it lasts.
         if position >= MOST_BUSY || self.has_gone_quiet(index, now) {
@@ -115,7 +123,7 @@ impl TcpEndpoint {
         if let Some(connection) = self.links[index].connection().filter(|open| !open.inbox.paused) {
             connection.streak = None;
             self.busy.swap_remove(position);
-            self.watch(index, false);
+            self.listen(index, false);
         }
     }
 
@@ -143,7 +151,7 @@ impl TcpEndpoint {
     }
 
     #[inline]
-    fn read(&mut self, index: usize, sink: &mut impl Sink) -> bool {
+    pub(super) fn read(&mut self, index: usize, sink: &mut impl Sink) -> bool {
         let Link { peer, state: State::Open(connection), failure, .. } = &mut self.links[index]
         else {
             return false;
@@ -159,7 +167,7 @@ impl TcpEndpoint {
                 self.break_off(index, &ErrorKind::UnexpectedEof.into(), sink);
             }
             Ok(true) if connection.inbox.heard_goodbye => {
-                self.watch(index, false);
+                self.listen(index, false);
                 self.end_if_parted(index, sink);
             }
             Ok(true) => {}
@@ -182,23 +190,25 @@ impl TcpEndpoint {
     }
 
     #[cold]
-    fn break_off(&mut self, index: usize, cause: &io::Error, sink: &mut impl Sink) {
+    pub(super) fn break_off(&mut self, index: usize, cause: &io::Error, sink: &mut impl Sink) {
         let link = &self.links[index];
         let peer = link.peer;
         let cause = if link.heard_goodbye() {
             // A peer that has tired of waiting for our goodbye owes us nothing.
             (!self.closing).then(|| error!(ProcAborted, "{peer} has finalized and left"))
         } else if cause.kind() == ErrorKind::UnexpectedEof {
-            Some(error!(ProcAborted, "{peer} closed its connection without finalizing"))
+            Some(error!(ProcFailed, "{peer} closed its connection without finalizing"))
+        } else if cause.kind() == ErrorKind::TimedOut {
+            Some(error!(ProcFailed, "the connection to {peer} failed: {SILENT}"))
         } else {
-            Some(error!(ProcAborted, "the connection to {peer} failed: {cause}"))
+            Some(error!(ProcFailed, "the connection to {peer} failed: {cause}"))
         };
         self.end(index, cause, sink);
     }
 
     /// Lets go of a link's socket and memory.
     #[cold]
-    fn end(&mut self, index: usize, cause: Option<Error>, sink: &mut impl Sink) {
+    pub(super) fn end(&mut self, index: usize, cause: Option<Error>, sink: &mut impl Sink) {
         let peer = self.links[index].peer;
         let link = std::mem::replace(&mut self.links[index], Link::new(peer, State::Ended));
         if let State::Open(connection) = &link.state {

@@ -13,7 +13,7 @@ const SURVIVOR: Process = Process(0);
 fn loss(rank: &mut Rank<TcpEndpoint>) -> String {
     rank.wait_until("the loss", |rank| !rank.ledger.lost.is_empty());
     let (peer, cause) = rank.ledger.lost[0].clone();
-    assert_eq!((peer, cause.class()), (rank.other(), Class::ProcAborted));
+    assert_eq!((peer, cause.class()), (rank.other(), Class::ProcFailed));
     assert_eq!(rank.try_send(peer, SMALL), Post::Retry);
     assert!(!rank.endpoint.has_unsent());
     rank.endpoint.close();

@@ -276,6 +276,6 @@ fn no_algorithm_hangs_on_a_dead_rank_and_someone_reports_it() {
         let mut network = Network::new(case, 4);
         network.dead = Some(2);
         let outcomes = network.run(&mut collectives, |_, arguments| user_function(0, arguments));
-        assert!(classes(outcomes).contains(&Some(Class::ProcAborted)), "{}", row.name);
+        assert!(classes(outcomes).contains(&Some(Class::ProcFailed)), "{}", row.name);
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use base::{Result, Slab, error, fail};
+use base::{Error, Result, Slab, error};
 use datatype::Buffer;
 use fastrand::Rng;
 
@@ -29,7 +29,7 @@ pub struct Network {
     /// By sender and receiver.
     channels: BTreeMap<(usize, usize), Channel>,
     requests: Slab<Option<Result<usize>>>,
-    /// Posts to or from this process fail, and it does not run.
+    /// Requests to or from this process fail, and it does not run. Others hear of it at random.
     pub dead: Option<usize>,
 }
 
@@ -59,13 +59,16 @@ impl Network {
             let Some(index) = self.rng.choice(0..running.len()) else { break };
             self.me = running[index];
             match collectives[self.me].advance(self) {
+                Progress::Pending if self.dead.is_some() && self.rng.u8(..50) == 0 => {
+                    collectives[self.me].abandon(self, error!(ProcFailed, "a process is dead"));
+                }
                 Progress::Pending => self.deliver_some(),
                 Progress::Reduce(arguments) => user(self.me, arguments),
                 Progress::Done(outcome) => outcomes[running.swap_remove(index)] = outcome,
             }
         }
         assert!(
-            self.requests.iter().count() == 0 && self.channels.is_empty(),
+            self.requests.iter().count() == 0 && (self.channels.is_empty() || self.dead.is_some()),
             "{:?} leaves messages",
             self.case
         );
@@ -96,10 +99,11 @@ impl Network {
         });
     }
 
-    fn reach(&self, peer: Peer) -> Result<usize> {
+    /// The process, or else a request that has failed.
+    fn reach(&mut self, peer: Peer) -> Result<usize, u32> {
         let process = self.case.process_of(self.me, peer).unwrap();
         if Some(process) == self.dead {
-            fail!(ProcAborted, "process {process} is dead");
+            return Err(self.requests.insert(Some(Err(error!(ProcFailed, "{process} is dead")))));
         }
         Ok(process)
     }
@@ -107,7 +111,10 @@ impl Network {
 
 impl Port for Network {
     fn send(&mut self, to: Peer, data: Buffer) -> Result<Option<u32>> {
-        let to = self.reach(to)?;
+        let to = match self.reach(to) {
+            Ok(to) => to,
+            Err(failed) => return Ok(Some(failed)),
+        };
         let request = self.rng.bool().then(|| self.requests.insert(None));
         let message = match request {
             Some(request) => Message::Held(request, data),
@@ -118,7 +125,10 @@ impl Port for Network {
     }
 
     fn receive(&mut self, from: Peer, into: Buffer) -> Result<u32> {
-        let from = self.reach(from)?;
+        let from = match self.reach(from) {
+            Ok(from) => from,
+            Err(failed) => return Ok(failed),
+        };
         let request = self.requests.insert(None);
         self.channels.entry((from, self.me)).or_default().receives.push_back((request, into));
         Ok(request)
@@ -128,5 +138,14 @@ impl Port for Network {
         let outcome = self.requests[request].take()?;
         self.requests.remove(request);
         Some(outcome)
+    }
+
+    fn interrupt(&mut self, request: u32, cause: &Error) {
+        self.requests[request].get_or_insert(Err(cause.clone()));
+        for Channel { messages, receives } in self.channels.values_mut() {
+            messages
+                .retain(|message| !matches!(message, Message::Held(held, _) if *held == request));
+            receives.retain(|receive| receive.0 != request);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod info;
+mod status;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -17,6 +18,14 @@ use clap::Parser;
 enum Request {
     /// Shows the version, which components are usable and why, and every setting
     Info {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Shows what the ranks of your jobs on this host are doing, and who waits for whom
+    Status {
+        /// The process id of one mpiexec
+        pid: Option<u32>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -40,6 +49,7 @@ enum Request {
 pub fn main() -> Result<u8> {
     match Request::parse() {
         Request::Info { json } => info::show(json),
+        Request::Status { pid, json } => status::show(pid, json),
         Request::Run { command } => run(&command),
         Request::Doctor { binary, json } => doctor::examine(&binary, json),
     }

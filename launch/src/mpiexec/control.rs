@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use oversight::{Bidding, Word};
 use serde::{Deserialize, Serialize};
 
 use super::args::{App, Style, Variables};
@@ -23,6 +24,8 @@ pub enum Order {
     Start(Batch),
     /// A PMI reply, for those of these ranks that are on the host.
     Reply(Range<u32>, String),
+    /// For those of these ranks that are on the host and have a line.
+    Bid(Range<u32>, Bidding),
     Signal(i32),
     /// The job has failed: every rank gets `SIGTERM`, but for one that is about to be killed.
     End {
@@ -30,6 +33,7 @@ pub enum Order {
     },
     /// An ending signal follows, so whatever ends from now on is no cause.
     Absolve,
+    Terminate(Range<u32>),
     Kill(Range<u32>),
     /// For rank 0. Nothing is the end.
     Input(Vec<u8>),
@@ -79,7 +83,8 @@ pub enum Report {
         failure: Option<Verdict>,
     },
     Request(u32, Vec<u8>),
-    /// It has closed its PMI socket.
+    Word(u32, Word),
+    /// It has closed its PMI socket, or its line with no last word.
     HungUp(u32),
     /// It is a suspect if it was dying before anything was sent to it.
     Exited {

@@ -12,6 +12,7 @@ use nix::sys::signal::Signal;
 use super::args::App;
 use super::call::Running;
 use super::control::{Batch, Order, Report};
+use super::line::Ending;
 use super::output::{Source, Stream};
 use super::rank::{self, Place, Rank, Spawner};
 use super::stdin::Feed;
@@ -90,6 +91,13 @@ impl Host {
             Order::Start(batch) => self.start(&batch),
             Order::Reply(ids, line) => {
                 self.ranks.range(ids).for_each(|(_, rank)| rank.reply(&line))
+            }
+            Order::Bid(ids, bidding) => {
+                let lines = self.ranks.range_mut(ids).filter_map(|(_, rank)| rank.line.as_mut());
+                lines.for_each(|line| line.bid(&bidding));
+            }
+            Order::Terminate(ids) => {
+                self.ranks.range(ids).for_each(|(_, rank)| rank.signal(Signal::SIGTERM));
             }
             Order::Signal(number) => {
                 Signal::try_from(number).into_iter().for_each(|it| self.signal_all(it))
@@ -178,7 +186,7 @@ impl Host {
 
     pub fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
         (self.watched_sources().iter().map(Source::poll_fd))
-            .chain(self.ranks.values().filter_map(Rank::poll_fd))
+            .chain(self.ranks.values().flat_map(Rank::poll_fds))
             .chain(self.calls.iter().filter_map(Running::poll_fd))
             .chain(self.feed.as_ref().and_then(Feed::poll_fd))
     }
@@ -206,7 +214,7 @@ impl Host {
             }
         }
         for (&id, rank) in &mut self.ranks {
-            if rank.poll_fd().is_some() && is_ready() {
+            if rank.poll_fds().fold(false, |any, _| is_ready() | any) {
                 hear(id, rank, &mut self.reports);
             }
         }
@@ -228,7 +236,8 @@ impl Host {
             if let Some((&id, rank)) = self.ranks.iter_mut().find(|(_, rank)| rank.is(pid)) {
                 rank.record(exit);
                 // Its last request may be an abort, which explains the exit.
-                hear(id, rank, &mut self.reports);
+                // A read ends where a line comes, so there may be two.
+                (0..2).for_each(|_| hear(id, rank, &mut self.reports));
                 let is_suspect = self.suspects.as_ref().is_none_or(|all| all.contains(&id));
                 self.reports.push_back(Report::Exited { id, exit, is_suspect });
             } else if let Some(at) = self.calls.iter().position(|call| call.is(pid)) {
@@ -260,10 +269,18 @@ impl Host {
 }
 
 fn hear(id: u32, rank: &mut Rank, reports: &mut VecDeque<Report>) {
-    if rank.poll_fd().is_some() {
-        reports.extend(rank.requests().into_iter().map(|line| Report::Request(id, line)));
-        reports.extend(rank.poll_fd().is_none().then_some(Report::HungUp(id)));
+    let had_hung_up = rank.has_hung_up();
+    let (requests, new_line) = rank.requests();
+    // What was said on the line before a request is heard before it.
+    for mut line in [rank.line.take(), new_line].into_iter().flatten() {
+        match line.serve(|word| reports.push_back(Report::Word(id, word))) {
+            None => rank.line = Some(line),
+            Some(Ending::HungUp) => reports.push_back(Report::HungUp(id)),
+            Some(Ending::Bye) => {}
+        }
     }
+    reports.extend(requests.into_iter().map(|line| Report::Request(id, line)));
+    reports.extend((rank.has_hung_up() && !had_hung_up).then_some(Report::HungUp(id)));
 }
 
 /// The statuses are the shell's.

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use base::{Deadline, Result, error, fail};
-use btl_tcp::Session;
+use btl_tcp::{SILENT, Session, Vigil};
 use hmac::{Hmac, Mac};
 use nix::poll::{PollFd, PollFlags};
 use serde::Serialize;
@@ -20,8 +20,7 @@ use sha2::Sha256;
 const MESSAGE_MAX_BYTES: usize = 64 << 20;
 const TAG_BYTES: usize = 32;
 const READ_BYTES: usize = 64 << 10;
-const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
-const SILENT: &str = "its host has stopped answering (KEEL_TIMEOUT)";
+const BETWEEN_CHECKS: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -80,6 +79,7 @@ pub struct Link {
     timeout: Duration,
     /// When to ask the kernel what has become of the bytes that it took.
     check: Option<Deadline>,
+    vigil: Vigil,
 }
 
 impl Link {
@@ -90,7 +90,16 @@ impl Link {
         let other = if matches!(side, Side::Launcher) { Side::Helper } else { Side::Launcher };
         let [outgoing, incoming] = [side, other].map(|sender| Seal::new(&session.key.0, sender));
         let (outbox, inbox) = Default::default();
-        Self { session, outgoing, incoming, outbox, inbox, timeout, check: None }
+        Self {
+            session,
+            outgoing,
+            incoming,
+            outbox,
+            inbox,
+            timeout,
+            check: None,
+            vigil: Vigil::default(),
+        }
     }
 
     pub fn post(&mut self, message: &impl Serialize) {
@@ -127,7 +136,7 @@ impl Link {
     pub fn receive<T: DeserializeOwned>(&mut self, is_ready: bool) -> Result<Vec<T>> {
         if self.check.is_some_and(|check| check.has_passed()) {
             let socket = &self.session.socket;
-            if socket.is_unanswered(self.timeout) {
+            if self.vigil.is_silent(socket, self.timeout) {
                 fail!(Other, "{SILENT}");
             }
             self.check = (!socket.is_acknowledged()).then(|| Deadline::after(BETWEEN_CHECKS));

@@ -3,7 +3,7 @@
 //! `job` decides for the whole job: `pool` places ranks, `server` answers PMI, and `verdict` says
 //! what ended it. It gives orders (`control`) to its `fleet` of hosts. Each `host` runs its own
 //! processes; on any but the first that is done in a `helper`, which an `agent` has started and
-//! which is heard over a `link`.
+//! which is heard over a `link`. A host has a PMI socket and a `line` to each of its ranks.
 
 mod agent;
 mod args;
@@ -15,6 +15,7 @@ mod helper;
 mod host;
 mod hosts;
 mod job;
+mod line;
 mod link;
 mod output;
 mod pool;
@@ -84,6 +85,6 @@ fn prepare(options: &Options, settings: Settings, allocation: Option<Allocation>
     let (scheduler, granted) = allocation.map(|each| (each.agent, each.hosts)).unzip();
     let per_host = per_host.or_else(|| style.policy.ranks_per_host());
     let pool = Pool::new(hosts, &granted.unwrap_or_default(), apps, per_host, style.policy.by_host);
-    let fleet = Fleet::new(pool.names(), settings, scheduler)?;
-    Job::new(signals, pool, fleet, style.clone())
+    let fleet = Fleet::new(pool.names(), settings.clone(), scheduler)?;
+    Job::new(signals, pool, fleet, options, &settings)
 }

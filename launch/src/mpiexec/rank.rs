@@ -4,8 +4,8 @@
 //! Ctrl-C arrives once, through `mpiexec`. They stay in one session, because the scheduler may treat
 //! sessions as rivals, and yielding to another rank then does nothing.
 
-use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -15,14 +15,15 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
-use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, send, sockopt};
 use nix::unistd::{Pid, getppid};
-use pmi::wire::LINE_MAX_BYTES;
+use pmi::wire::{LINE_MAX_BYTES, LINE_REQUEST};
 
 use crate::drop_in::DropIn;
 
 use super::args::App;
 use super::control::Batch;
+use super::line::Line;
 use super::output::{Source, Stream};
 use super::verdict::Exit;
 
@@ -69,7 +70,7 @@ impl Place<'_> {
 
 impl Spawner {
     pub fn new() -> Result<Self> {
-        // Each rank costs three descriptors here, but gets the limit that the user set.
+        // Each rank costs four descriptors here, but gets the limit that the user set.
         let open_files = getrlimit(Resource::RLIMIT_NOFILE).cannot("read RLIMIT_NOFILE")?;
         base::fd::raise_open_file_limit();
         Ok(Self { drop_in: DropIn::find()?, open_files })
@@ -147,6 +148,7 @@ pub struct Rank {
     is_parent: bool,
     socket: Option<UnixStream>,
     inbox: Vec<u8>,
+    pub line: Option<Line>,
 }
 
 /// A child that has ended. `nix` cannot report a death by a real-time signal.
@@ -171,6 +173,7 @@ impl Rank {
             is_parent,
             socket: Some(socket),
             inbox: vec![],
+            line: None,
         }
     }
 
@@ -219,23 +222,29 @@ impl Rank {
         }
     }
 
-    /// `None` once the rank has closed its PMI socket.
-    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
-        self.socket.as_ref().map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN))
+    pub fn has_hung_up(&self) -> bool {
+        self.socket.is_none()
+    }
+
+    pub fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let socket = self.socket.iter().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
+        socket.chain(self.line.as_ref().map(Line::poll_fd))
     }
 
     /// The PMI requests that have arrived. One that is too long comes in pieces, to be refused.
-    pub fn requests(&mut self) -> Vec<Vec<u8>> {
-        let Some(socket) = &self.socket else { return Vec::new() };
-        let mut buffer = [0; LINE_MAX_BYTES];
-        match recv(socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT) {
+    /// A line that comes with them is for the caller to put in place.
+    pub fn requests(&mut self) -> (Vec<Vec<u8>>, Option<Line>) {
+        let Some(socket) = &self.socket else { return (Vec::new(), None) };
+        let (mut buffer, mut line) = ([0; LINE_MAX_BYTES], None);
+        match receive(socket, &mut buffer, &mut line) {
             Ok(count @ 1..) => self.inbox.extend(&buffer[..count]),
             Err(nix::Error::EAGAIN | nix::Error::EINTR) => {}
             _ => self.socket = None,
         }
         let mut lines: Vec<_> = self.inbox.split(|&byte| byte == b'\n').map(Vec::from).collect();
         self.inbox = lines.pop_if(|last| last.len() < LINE_MAX_BYTES).unwrap_or_default();
-        lines
+        lines.retain(|request| request != LINE_REQUEST.as_bytes());
+        (lines, line)
     }
 
     /// A rank that is gone, or that never reads its replies, goes without.
@@ -245,6 +254,19 @@ impl Rank {
             let _ = send(socket.as_raw_fd(), line.as_bytes(), flags);
         }
     }
+}
+
+/// If no descriptor is left for the line, the rank sees it hang up.
+fn receive(socket: &UnixStream, into: &mut [u8], line: &mut Option<Line>) -> nix::Result<usize> {
+    let (mut parts, mut extras) = ([IoSliceMut::new(into)], nix::cmsg_space!(RawFd));
+    let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut extras), flags)?;
+    for extra in message.cmsgs().into_iter().flatten() {
+        let ControlMessageOwned::ScmRights(fds) = extra else { continue };
+        // SAFETY: the kernel has just made these descriptors, for this call alone.
+        fds.into_iter().for_each(|fd| *line = Some(Line::new(unsafe { OwnedFd::from_raw_fd(fd) })));
+    }
+    Ok(message.bytes)
 }
 
 /// However `mpiexec` comes to leave, nothing that it started stays behind.

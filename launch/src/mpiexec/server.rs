@@ -149,6 +149,16 @@ impl Server {
         (job, id.index() - self.jobs[job].members.start, host)
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = Process> + use<> {
+        (0..self.members.len() as u32).map(Process)
+    }
+
+    /// The ids of all the ranks of its job.
+    pub fn fellows(&self, id: Process) -> Range<u32> {
+        let Range { start, end } = self.jobs[self.members[id.index()].job].members;
+        start as u32..end as u32
+    }
+
     pub fn note_exit(&mut self, id: Process) {
         self.running -= 1;
         self.jobs[self.members[id.index()].job].departed.get_or_insert(id);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use nix::sys::signal::Signal;
+use oversight::View;
 use serde::{Deserialize, Serialize};
 
 use super::server::Stage;
@@ -101,6 +102,24 @@ impl Verdict {
     /// A host that is lost takes its ranks with it, as a signal would.
     pub fn of_host(message: String) -> Self {
         Self { message, status: 1, weight: Weight::Signal }
+    }
+
+    pub fn of_connection(one: &Who, other: &Who, cause: &str) -> Self {
+        Self::new(format!("the connection between {one} and {other} is broken ({cause})"), 1)
+    }
+
+    pub fn of_deadlock() -> Self {
+        Self::new("deadlock: every rank waits, and no message is on its way".to_owned(), 1)
+    }
+
+    /// Adds lines to the message.
+    pub fn with(self, view: &View) -> Self {
+        Self { message: format!("{}{view}", self.message), ..self }
+    }
+
+    /// Nothing that is heard later takes its place.
+    pub fn made_final(self) -> Self {
+        Self { weight: Weight::Order, ..self }
     }
 
     /// The status is that of the `timeout` command.

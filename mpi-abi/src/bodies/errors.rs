@@ -36,6 +36,7 @@ pub fn set_errhandler<K: Family + Handled>(
 ) -> Result<()> {
     let slot = slot(object)?;
     handler.check_serves::<K>()?;
+    mpi_core::failure::note_handler::<K>(handler);
     slot.set(handler);
     Ok(())
 }

@@ -94,6 +94,12 @@ impl<'a, H: Handles> Arrays<'a, H> {
         Self { handles, indices, statuses, failures: Vec::new() }
     }
 
+    /// Whether a request that was reported on has yet to complete.
+    #[inline(always)]
+    fn is_held_up(&self) -> bool {
+        self.failures.iter().any(|(_, failure)| failure.is_pending())
+    }
+
     /// Ends a call that reports `reported` statuses. The standard promises their error fields only
     /// on failure, but MPICH and Open MPI always set them, and programs read them.
     #[inline(always)]
@@ -108,8 +114,9 @@ fn in_status(statuses: StatusOut, mut failures: Vec<(usize, Failure)>) -> Failur
     for (nth, Failure(failure)) in &failures {
         statuses.set_error_at(*nth, codes::code_for(&failure.0, failure.0.to_string()));
     }
-    let (nth, Failure(first)) = failures.swap_remove(0);
-    Failure::new(error!(InStatus, "status {nth}: {}", first.0), first.1)
+    let cause = failures.iter().position(|(_, Failure(each))| each.0.class() != Class::Pending);
+    let (nth, Failure(first)) = failures.swap_remove(cause.unwrap_or(0));
+    Failure::new(first.0.context(format_args!("status {nth}")).reclassed(Class::InStatus), first.1)
 }
 
 /// A test if there is a `flag`, and otherwise a wait. It calls `clear` if the request is gone.
@@ -126,7 +133,7 @@ fn one(
         Some(request) => request::one(request, patience, consume)?,
         None => Some(Completion::EMPTY),
     };
-    flag.inspect(|flag| flag.set(completion.is_some().into()));
+    flag.inspect(|flag| flag.set(completion.as_ref().is_some_and(Completion::is_final).into()));
     let Some(completion) = completion else { return Ok(()) };
     if completion.freed {
         clear();
@@ -159,7 +166,7 @@ pub fn request_get_status(
 fn all<H: Handles>(handles: H, flag: Option<Out<c_int>>, statuses: *mut CStatus) -> Outcome {
     let mut arrays = Arrays::new(handles, &[], StatusOut::array(statuses, handles.count())?);
     let done = request::all(&mut arrays, if flag.is_some() { Test } else { Wait }, H::CONSUME)?;
-    flag.inspect(|flag| flag.set(done.into()));
+    flag.inspect(|flag| flag.set((done && !arrays.is_held_up()).into()));
     arrays.finish(if done { handles.count() } else { 0 })
 }
 
@@ -190,7 +197,7 @@ fn any<H: Handles>(
     let mut arrays = Arrays::new(handles, &found, status);
     let done = request::any(&mut arrays, if flag.is_some() { Test } else { Wait }, H::CONSUME)?;
     index.set(found[0].get());
-    flag.inspect(|flag| flag.set((done != Some(0)).into()));
+    flag.inspect(|flag| flag.set((done != Some(0) && !arrays.is_held_up()).into()));
     if done.is_none() {
         status.set(Status::EMPTY);
         status.set_error_at(0, MPI_SUCCESS);

@@ -17,6 +17,7 @@ fn under<K: Kind>(
     make: impl FnOnce(Slot) -> Result<()>,
 ) -> Result<(), Failure> {
     handler.check_serves::<K>()?;
+    mpi_core::failure::note_handler::<K>(handler);
     let blame = || Some(Blame { handler: handler.share(), index: None, is_default: false });
     make(Slot::with(handler)).map_err(|error| Failure::new(error, blame()))
 }

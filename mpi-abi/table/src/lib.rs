@@ -75,6 +75,7 @@ chapters! {
     "topologies",
     "sessions",
     "processes",
+    "failures",
     "windows",
     "one_sided",
     "files",

@@ -11,7 +11,7 @@ use datatype::Buffer;
 use pml::{Envelope, Mode, Pattern, RequestId, Tag};
 
 use crate::comm::Plane;
-use crate::engine::{self, Link};
+use crate::engine::{self, Focus, Link};
 use crate::errhandler::Blame;
 use crate::op::{Operator, Reduction};
 use crate::request::{Life, Request, Step, Task};
@@ -23,6 +23,8 @@ mod float_mode;
 pub(crate) struct State {
     cache: Cache,
     calls: u32,
+    /// Why one was abandoned. What it left over would match the next one's receives.
+    broken: Option<Error>,
 }
 
 /// Tags with this bit are those of persistent collectives, which keep theirs for good.
@@ -30,7 +32,7 @@ const PERSISTENT: u32 = 1 << 30;
 
 impl State {
     pub(crate) fn new(members: Members) -> Self {
-        Self { cache: Cache::new(members), calls: 0 }
+        Self { cache: Cache::new(members), calls: 0, broken: None }
     }
 
     #[inline(always)]
@@ -58,6 +60,39 @@ struct Port<'a> {
 }
 
 impl Port<'_> {
+    /// An error if no collective may begin.
+    #[inline(always)]
+    fn check(&mut self) -> Result<()> {
+        if self.link.pml.is_troubled() {
+            self.link.check_in_force(self.comm)?;
+            self.comm.collectives.get(self.link).broken.clone().map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, collective: &mut Collective) -> Progress {
+        loop {
+            let progress = collective.advance(self);
+            if !self.link.pml.is_troubled() || !self.gives_up(collective, &progress) {
+                return progress;
+            }
+        }
+    }
+
+    /// Says whether it has just abandoned the collective.
+    #[cold]
+    fn gives_up(&mut self, collective: &mut Collective, progress: &Progress) -> bool {
+        let cause = match progress {
+            Progress::Pending => self.link.obstacle(self.comm),
+            Progress::Done(Err(cause)) if cause.is_consequence() => Some(cause.clone()),
+            _ => None,
+        };
+        let Some(cause) = cause else { return false };
+        self.comm.collectives.get(self.link).broken.get_or_insert(cause.clone());
+        matches!(progress, Progress::Pending) && collective.abandon(self, cause)
+    }
+
     #[inline(always)]
     fn locate(&self, peer: coll::Peer) -> (pml::Context, Rank, base::Process) {
         let (plane, rank, group) = match peer {
@@ -94,6 +129,10 @@ impl coll::Port for Port<'_> {
             .take(RequestId(request))
             .map(|status| status.error.map_or(Ok(status.len), Err))
     }
+
+    fn interrupt(&mut self, request: u32, cause: &Error) {
+        self.link.pml.interrupt(&mut self.link.net, RequestId(request), cause.clone());
+    }
 }
 
 impl Communicator {
@@ -129,9 +168,11 @@ fn finish(
     reduction: Option<Reduction>,
 ) -> Result<()> {
     let tag = Tag(collective.kind().into());
+    Port { link: &mut engine.link, comm, tag }.check()?;
+    let focus = Focus::Collective(comm.id().plane(Plane::PointToPoint));
     let outcome = loop {
-        let progress = engine.wait_for(|engine| {
-            match collective.advance(&mut Port { link: &mut engine.link, comm, tag }) {
+        let progress = engine.wait_on(focus, |engine| {
+            match (Port { link: &mut engine.link, comm, tag }).advance(&mut collective) {
                 Progress::Pending => None,
                 Progress::Reduce(operands) => Some(Err(operands)),
                 Progress::Done(outcome) => Some(Ok(outcome)),
@@ -164,6 +205,7 @@ pub fn submit(
         tag: if life == Life::Persistent { Tag(tag.0 | PERSISTENT) } else { tag },
         user: user.map(|reduction| (reduction.op.share(), reduction.datatype.share())),
         float_mode: reduction.map(|_| float_mode::current()),
+        refusal: None,
     };
     engine.submit(task, life)
 }
@@ -176,6 +218,8 @@ struct Background {
     user: Option<(Shared<Operator>, Shared<Type>)>,
     /// That of the thread that started it, whichever thread does the arithmetic.
     float_mode: Option<float_mode::Mode>,
+    /// A failure is reported when the request completes, not when it starts.
+    refusal: Option<Error>,
 }
 
 struct Operands(UserReduction);
@@ -184,16 +228,20 @@ struct Operands(UserReduction);
 unsafe impl Send for Operands {}
 
 impl Task for Background {
-    fn start(&mut self, _: &mut Link) -> Result<()> {
+    fn start(&mut self, link: &mut Link) -> Result<()> {
+        self.refusal = Port { link, comm: &self.comm, tag: self.tag }.check().err();
         self.collective.iter_mut().for_each(Collective::restart);
         self.float_mode = self.float_mode.map(|_| float_mode::current());
         Ok(())
     }
 
     fn advance(&mut self, link: &mut Link) -> Step {
+        if self.refusal.is_some() {
+            return Step::Done(Status::EMPTY, self.refusal.take());
+        }
         let collective = self.collective.as_mut().expect("a finished task is not advanced");
         let port = &mut Port { link, comm: &self.comm, tag: self.tag };
-        match float_mode::with(self.float_mode, || collective.advance(port)) {
+        match float_mode::with(self.float_mode, || port.advance(collective)) {
             Progress::Pending => Step::Pending,
             Progress::Reduce(operands) => {
                 let (op, datatype) = self.user.clone().expect("a user's reduction");

@@ -24,6 +24,10 @@ pub enum Plane {
     Leaders,
 }
 
+impl Plane {
+    pub const ALL: [Self; 4] = [Self::PointToPoint, Self::Remote, Self::Local, Self::Leaders];
+}
+
 const PLANE_MASK: u64 = 3;
 
 /// The finalizer of SplitMix64: a permutation in which every bit affects every other.

@@ -1,6 +1,6 @@
 //! Communicators made from one parent.
 
-use base::{Rank, Result, fail};
+use base::{Process, Rank, Result, fail};
 
 use super::{Comm, Communicator, ContextId, Inter};
 use crate::{Group, Object, Shared, collective, lifecycle};
@@ -25,6 +25,15 @@ impl Communicator {
             rank,
             self.errhandler.inherit(),
         ))
+    }
+
+    /// The members that are `kept`. `None` if that leaves out this process, or a whole group.
+    pub(crate) fn only(&self, id: ContextId, kept: impl Fn(Process) -> bool) -> Option<Self> {
+        let only = |group: &Group| group.derive(group.iter().filter(|&process| kept(process)));
+        let (local, peers) = (only(self.group()), only(&self.peers));
+        let rank = local.rank_of(self.group().process(self.rank)).filter(|_| peers.size() > 0)?;
+        let inter = self.inter.as_ref().map(|inter| Inter { local, is_first: inter.is_first });
+        Some(Self::build(id, peers, inter, rank, self.errhandler.inherit()))
     }
 
     /// Those with the same colour, in the order of their keys and then of their ranks.
@@ -66,7 +75,7 @@ impl Communicator {
             return self.split(rank.map(|_| 0), rank.map_or(0, |rank| rank.0 as i32));
         }
         let id = self.next_child_id().derive(ranks.first().copied().unwrap_or(0));
-        Ok(self.child(id, group.clone()))
+        self.check_whole().map(|()| self.child(id, group.clone()))
     }
 
     /// `MPI_Comm_create_group`, which only the members of `group` call.
@@ -89,7 +98,8 @@ impl Communicator {
 impl Comm {
     /// `MPI_Comm_dup`.
     pub fn duplicate(&self) -> Result<Shared<Communicator>> {
-        let duplicate = Object::new(self.twin())?;
+        let twin = self.twin();
+        let duplicate = self.check_whole().and_then(|()| Object::new(twin))?;
         self.attributes.copy_to(self.index(), &duplicate)?;
         Ok(duplicate)
     }

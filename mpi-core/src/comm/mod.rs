@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use crate::attribute::{Attributed, Attributes};
 use crate::engine::EngineCell;
 use crate::errhandler::{Blame, Handled, Slot};
+use crate::failure::Ledger;
 use crate::topology::Topology;
 use crate::{
     Facts, Group, Hints, Kind, Likeness, Object, Peer, Shared, buffered, collective, own_table,
@@ -36,6 +37,7 @@ pub struct Communicator {
     inter: Option<Inter>,
     pub(crate) collectives: EngineCell<collective::State>,
     pub(crate) send_buffer: EngineCell<Option<buffered::Attached>>,
+    pub(crate) ledger: Ledger,
     children: AtomicU64,
     series: Series,
     pub topology: Option<Arc<Topology>>,
@@ -98,6 +100,7 @@ impl Communicator {
             inter,
             collectives: EngineCell::new(collective::State::new(members)),
             send_buffer: EngineCell::default(),
+            ledger: Ledger::default(),
             children: AtomicU64::new(0),
             series: Series::default(),
             topology: None,
@@ -150,6 +153,24 @@ impl Communicator {
     #[inline(always)]
     pub fn is_inter(&self) -> bool {
         self.inter.is_some()
+    }
+
+    /// Whether `process` is in either group.
+    pub(crate) fn includes(&self, process: Process) -> bool {
+        self.group().contains(process) || self.peers.contains(process)
+    }
+
+    /// The two groups, in an order that is the same on all members. The second may be empty.
+    pub(crate) fn sides(&self) -> [Group; 2] {
+        let other = if self.is_inter() { self.peers.clone() } else { self.peers.derive([]) };
+        let mut sides = [self.group().clone(), other];
+        sides.rotate_left(self.side());
+        sides
+    }
+
+    /// Which of [`sides`](Self::sides) this process is on.
+    pub(crate) fn side(&self) -> usize {
+        self.inter.as_ref().is_some_and(|inter| !inter.is_first).into()
     }
 
     pub fn check_intra(&self) -> Result<()> {

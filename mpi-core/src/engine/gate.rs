@@ -12,10 +12,12 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, compiler_fence};
+use std::time::Duration;
 
+use base::Deadline;
 use base::barrier::Barrier;
 use parking_lot::RawMutex;
-use parking_lot::lock_api::{RawMutex as _, RawMutexFair as _};
+use parking_lot::lock_api::{RawMutex as _, RawMutexFair as _, RawMutexTimed as _};
 
 use super::{Engine, service};
 
@@ -172,13 +174,31 @@ pub(super) fn try_borrow<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> 
     if GATE.inside.load(Relaxed) || !GATE.mutex.try_lock() {
         return None;
     }
+    // SAFETY: it was just locked.
+    unsafe { borrow(Duration::ZERO, action) }
+}
+
+/// The same, but it waits a little for the program's call to end or to rest, and holds up the next.
+pub(crate) fn commandeer<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> {
+    const PATIENCE: Duration = Duration::from_millis(2);
+    // SAFETY: it was just locked.
+    GATE.mutex.try_lock_for(PATIENCE).then(|| unsafe { borrow(PATIENCE, action) })?
+}
+
+/// # Safety
+/// The caller has locked the mutex, which this unlocks.
+unsafe fn borrow<R>(patience: Duration, action: impl FnOnce(&mut Engine) -> R) -> Option<R> {
     let detour = GATE.detour.fetch_or(BORROWED, SeqCst);
     let fenced = detour & UNBIASED != 0 || force_fence();
+    let deadline = Deadline::after(patience);
+    while GATE.inside.load(Relaxed) && !deadline.has_passed() {
+        std::thread::sleep(patience / 40);
+    }
     let free = fenced && detour & ABSENT == 0 && !GATE.inside.load(Acquire);
     // SAFETY: the program is outside, and will see `BORROWED` and wait for the mutex.
     let result = free.then(|| action(unsafe { (*GATE.engine.get()).assume_init_mut() }));
     GATE.detour.fetch_and(!BORROWED, Release);
-    // SAFETY: it was locked above.
+    // SAFETY: the caller's promise.
     unsafe { GATE.mutex.unlock() };
     result
 }

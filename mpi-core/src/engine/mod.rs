@@ -6,6 +6,7 @@
 
 mod cell;
 mod gate;
+mod linger;
 pub(crate) mod service;
 mod wait;
 
@@ -17,11 +18,14 @@ use btl::Transport;
 pub use cell::EngineCell;
 pub use gate::{Guard, lock};
 pub(crate) use gate::{
-    Sharing, forbid_in_child, inspect, install, share_between_threads, uninstall,
+    Sharing, commandeer, forbid_in_child, inspect, install, share_between_threads, uninstall,
 };
+pub use linger::{Doze, Focus, LONG_WAIT};
+pub(crate) use linger::{Manner, is_any_lingering};
 use pml::Pml;
 
 use crate::buffered::Copies;
+use crate::failure::Failures;
 use crate::registry::Transports;
 use crate::request::Tasks;
 
@@ -30,6 +34,7 @@ pub struct Link {
     pub pml: Pml,
     pub net: Transports,
     pub(crate) copies: Copies,
+    pub(crate) failures: Failures,
     /// A task sets this on each turn for as long as it must be advanced although nothing arrives.
     /// Nobody then sleeps for longer.
     pub reminder: Option<Duration>,
@@ -41,22 +46,24 @@ pub struct Engine {
     /// Whether this host's ranks outnumber its cores, so that spinning only delays the others.
     crowded: bool,
     /// How often the program has made progress, by which the service thread sees that it does.
-    polls: u32,
+    pub(crate) polls: u32,
     armed: bool,
     /// The program's threads that wait for the transports' descriptors.
     sleepers: Vec<Arc<Waker>>,
+    pub(crate) lingerers: linger::Lingerers,
     stall: wait::Stall,
 }
 
 impl Engine {
-    pub(crate) fn new(pml: Pml, net: Transports, crowded: bool) -> Self {
+    pub(crate) fn new(pml: Pml, net: Transports, failures: Failures, crowded: bool) -> Self {
         Self {
-            link: Link { pml, net, copies: Copies::default(), reminder: None },
+            link: Link { pml, net, copies: Copies::default(), failures, reminder: None },
             tasks: Tasks::default(),
             crowded,
             polls: 0,
             armed: false,
             sleepers: Vec::new(),
+            lingerers: linger::Lingerers::default(),
             stall: wait::Stall::default(),
         }
     }
@@ -68,8 +75,24 @@ impl Engine {
         if self.armed && self.sleepers.is_empty() {
             self.disarm();
         }
-        let moved = self.link.pml.progress(&mut self.link.net);
+        let mut moved = self.link.pml.progress(&mut self.link.net);
+        if self.link.pml.has_news() {
+            moved |= self.link.attend();
+        }
         self.tasks.drive(&mut self.link) | moved
+    }
+
+    /// The same, for the service thread, whose turns are not the program's.
+    pub(crate) fn progress_unseen(&mut self) -> bool {
+        let (polls, moved) = (self.polls, self.progress());
+        self.polls = polls;
+        moved
+    }
+
+    /// Whether a lingering thread has been woken, and has yet to take the engine.
+    pub(crate) fn is_any_roused(&self) -> bool {
+        let asleep = self.lingerers.all.iter().filter(|each| each.manner == Manner::Asleep);
+        asleep.count() > self.sleepers.len()
     }
 
     /// Sends what a transport has held back to gather. Every call that may wait does this first,
@@ -90,7 +113,7 @@ impl Engine {
         self.link.net.disarm();
     }
 
-    fn wake_sleepers(&mut self) {
+    pub(crate) fn wake_sleepers(&mut self) {
         self.sleepers.drain(..).for_each(|sleeper| sleeper.wake());
     }
 

@@ -1,5 +1,5 @@
-//! The service thread: it runs the transports' own services, listens for the launcher's end, and
-//! makes progress when the program has left work behind.
+//! The service thread: it runs the transports' own services and the `Sentry`, listens for the
+//! launcher's end, and makes progress when the program has left work behind.
 //!
 //! A call that returns with work pending leaves a note, and wakes the thread only if that is not
 //! looking already. The thread looks at the note once a tick. While notes keep coming from a
@@ -22,6 +22,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::Mutex;
 
 use super::{Engine, gate};
+use crate::failure::sentry::Sentry;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Need {
@@ -70,8 +71,13 @@ fn wake_for(need: Need) {
     fence(SeqCst);
     if WATCHING.load(Relaxed) < need as u8 {
         WATCHING.fetch_max(need as u8, SeqCst);
-        WAKER.get().inspect(|waker| waker.wake());
+        wake();
     }
+}
+
+/// Has the thread look again at what is due.
+pub(crate) fn wake() {
+    WAKER.get().inspect(|waker| waker.wake());
 }
 
 fn need_from(number: u64) -> Need {
@@ -85,7 +91,7 @@ fn need_from(number: u64) -> Need {
 pub(crate) unsafe fn add(service: Option<Box<dyn Service>>, wake_fd: RawFd) {
     // SAFETY: the caller's promise.
     ADDED.lock().push((service, unsafe { BorrowedFd::borrow_raw(wake_fd) }));
-    WAKER.get().inspect(|waker| waker.wake());
+    wake();
 }
 
 pub(crate) struct Thread(JoinHandle<()>);
@@ -95,6 +101,7 @@ impl Thread {
     /// `launcher` and `wake_fds` stay open until [`stop`](Self::stop).
     pub(crate) unsafe fn spawn(
         services: Vec<Box<dyn Service>>,
+        sentry: Sentry,
         launcher: Option<RawFd>,
         wake_fds: Vec<RawFd>,
     ) -> Result<Self> {
@@ -105,6 +112,7 @@ impl Thread {
         let state = State {
             due: services.iter().map(|_| Some(Instant::now())).collect(),
             services,
+            sentry,
             waker,
             launcher: launcher.map(lasting),
             wake_fds: wake_fds.into_iter().map(lasting).collect(),
@@ -122,7 +130,7 @@ impl Thread {
 
     pub(crate) fn stop(self) {
         STOP.store(true, SeqCst);
-        WAKER.get().inspect(|waker| waker.wake());
+        wake();
         // A panic there has ended the process already.
         let _ = self.0.join();
         // The process may join a job again.
@@ -136,6 +144,7 @@ struct State {
     services: Vec<Box<dyn Service>>,
     /// When each service must run even if its descriptor is quiet.
     due: Vec<Option<Instant>>,
+    sentry: Sentry,
     waker: &'static Waker,
     launcher: Option<BorrowedFd<'static>>,
     wake_fds: Vec<BorrowedFd<'static>>,
@@ -173,7 +182,7 @@ impl State {
         }
     }
 
-    /// Sleeps, and runs the services. Says whether the waker and the transports are readable.
+    /// Sleeps, and runs the services. Says whether it was woken, and whether the engine needs help.
     fn wait(&mut self) -> (bool, bool) {
         let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
         let mut fds = vec![readable(self.waker.as_fd())];
@@ -181,8 +190,10 @@ impl State {
         fds.extend(
             self.launcher.map(|fd| PollFd::new(fd, PollFlags::from_bits_retain(libc::POLLRDHUP))),
         );
+        fds.extend(self.sentry.fd().map(readable));
         fds.extend(self.wake_fds.iter().filter(|_| self.listening).map(|&fd| readable(fd)));
-        let until = self.due.iter().chain([&self.next_tick]).flatten().min();
+        let until =
+            self.due.iter().copied().chain([self.next_tick, self.sentry.due()]).flatten().min();
         let deadline =
             until.map(|until| Deadline::after(until.saturating_duration_since(Instant::now())));
         // A failed wait is a short one.
@@ -198,10 +209,10 @@ impl State {
             }
         }
         if self.launcher.is_some() && ready.next() == Some(true) {
-            // No call could return this to any purpose: the job no longer exists.
-            crate::fatal::end(1, format_args!("the launcher has gone"));
+            crate::fatal::end_without_launcher();
         }
-        (woken, ready.any(|ready| ready))
+        let is_bidden = self.sentry.fd().is_some() && ready.next() == Some(true);
+        (woken, self.sentry.run(is_bidden) || ready.any(|ready| ready))
     }
 
     fn take_additions(&mut self) {
@@ -251,9 +262,7 @@ fn progress(engine: &mut Engine) -> Left {
     if !engine.sleepers.is_empty() {
         return Left::Nothing;
     }
-    let polls = engine.polls;
-    let busy = (0..TURNS).all(|_| engine.progress());
-    engine.polls = polls;
+    let busy = (0..TURNS).all(|_| engine.progress_unseen());
     if engine.need() == Need::None {
         Left::Nothing
     } else if !busy && engine.arm() {

@@ -12,6 +12,7 @@ use nix::poll::{PollFd, PollFlags};
 use pml::{Envelope, Pattern, Relief, Urgency};
 use smallvec::SmallVec;
 
+use super::linger::{self, Focus, LONG_WAIT, Manner};
 use super::{Engine, Guard, Link};
 
 /// Polls between two looks at the clock while spinning.
@@ -31,6 +32,8 @@ struct Idleness {
     spins: u32,
     since: Option<Instant>,
     yielding: bool,
+    /// Once the wait has become long.
+    call: Option<&'static str>,
 }
 
 /// How long the engine has been stuck with senders starved of credit.
@@ -46,13 +49,29 @@ impl Guard {
     /// Makes progress until `ready` gives a result.
     #[inline(always)]
     pub fn wait_for<R>(&mut self, ready: impl FnMut(&mut Engine) -> Option<R>) -> R {
-        self.wait_until(None, ready).expect("a wait with no deadline")
+        self.wait_on(Focus::Pending, ready)
+    }
+
+    /// The same, for a caller that can say what it waits for.
+    #[inline(always)]
+    pub fn wait_on<R>(&mut self, focus: Focus, ready: impl FnMut(&mut Engine) -> Option<R>) -> R {
+        self.wait(focus, None, ready).expect("a wait with no deadline")
     }
 
     /// The same, but `None` once the deadline has passed.
     #[inline(always)]
     pub fn wait_until<R>(
         &mut self,
+        deadline: Deadline,
+        ready: impl FnMut(&mut Engine) -> Option<R>,
+    ) -> Option<R> {
+        self.wait(Focus::Nothing, Some(deadline), ready)
+    }
+
+    #[inline(always)]
+    fn wait<R>(
+        &mut self,
+        focus: Focus,
         deadline: Option<Deadline>,
         mut ready: impl FnMut(&mut Engine) -> Option<R>,
     ) -> Option<R> {
@@ -68,7 +87,7 @@ impl Guard {
             if self.turn() {
                 idleness = Idleness::default();
             } else {
-                self.idle(&mut idleness, deadline);
+                self.idle(&mut idleness, focus, deadline);
             }
         }
     }
@@ -126,10 +145,10 @@ impl Guard {
     }
 
     #[inline(always)]
-    fn idle(&mut self, idleness: &mut Idleness, deadline: Option<Deadline>) {
+    fn idle(&mut self, idleness: &mut Idleness, focus: Focus, deadline: Option<Deadline>) {
         idleness.spins += 1;
         if idleness.spins.is_multiple_of(SPINS_PER_LOOK) || idleness.yielding || self.crowded {
-            self.rest(idleness, deadline);
+            self.rest(idleness, focus, deadline);
         } else if self.is_shared() {
             self.give_way();
         } else {
@@ -138,15 +157,25 @@ impl Guard {
     }
 
     #[inline(never)]
-    fn rest(&mut self, idleness: &mut Idleness, deadline: Option<Deadline>) {
+    fn rest(&mut self, idleness: &mut Idleness, focus: Focus, deadline: Option<Deadline>) {
         let now = Instant::now();
         let idle_for = now - *idleness.since.get_or_insert(now);
         idleness.yielding = idle_for >= SPIN_FOR || self.crowded;
         if idle_for >= YIELD_FOR {
             let remaining = deadline.map(|deadline| deadline.remaining());
             let spans = [self.relieve_if_stuck(), self.link.reminder.take(), remaining];
+            let at_most = spans.into_iter().flatten().min();
             idleness.spins = 0;
-            self.sleep(spans.into_iter().flatten().min());
+            match (idleness.call, LONG_WAIT.checked_sub(idle_for)) {
+                (Some(call), _) => {
+                    let manner = if at_most.is_some() { Manner::Timed } else { Manner::Asleep };
+                    let number = self.lingerers.add(call, focus, manner);
+                    self.sleep(at_most);
+                    self.lingerers.remove(number);
+                }
+                (None, Some(rest)) => self.sleep(Some(at_most.map_or(rest, |it| it.min(rest)))),
+                (None, None) => idleness.call = Some(self.aside(linger::current_call)),
+            }
         } else if idleness.yielding {
             self.aside(std::thread::yield_now);
         }

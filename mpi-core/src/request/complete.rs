@@ -1,9 +1,9 @@
 //! Waiting for and testing requests: one, any, all or some.
 
-use base::Result;
+use base::{Result, error};
 
 use super::{Form, Request, State};
-use crate::engine::{self, Engine, Guard};
+use crate::engine::{self, Engine, Focus, Guard};
 use crate::errhandler::Failure;
 use crate::p2p::Patience;
 use crate::{Communicator, Status};
@@ -18,6 +18,16 @@ pub struct Completion {
 impl Completion {
     /// Of a null or an inactive request.
     pub const EMPTY: Self = Self { status: Status::EMPTY, failure: None, freed: false };
+
+    /// Whether the request has completed, and not only had something to report.
+    #[inline(always)]
+    pub fn is_final(&self) -> bool {
+        !self.failure.as_ref().is_some_and(Failure::is_pending)
+    }
+
+    fn held_up(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::EMPTY }
+    }
 }
 
 /// Whether a complete request is used up, as by `MPI_Test`, or only looked at.
@@ -39,6 +49,18 @@ pub trait Batch {
 }
 
 impl Guard {
+    /// The request has just been found settled in `state`.
+    #[inline(always)]
+    fn report(&mut self, request: Request, state: State, consume: Consume) -> Completion {
+        match state {
+            State::Complete => self.collect(request, consume),
+            State::Running => {
+                self.hindrance(request).map_or(Completion::EMPTY, Completion::held_up)
+            }
+            State::Inactive => Completion::EMPTY,
+        }
+    }
+
     /// The request is complete.
     #[inline(always)]
     fn collect(&mut self, request: Request, consume: Consume) -> Completion {
@@ -84,13 +106,21 @@ impl Engine {
         self.state(request)
     }
 
-    /// `None` while it runs.
+    /// `None` while it runs and has nothing to report.
     #[inline(always)]
     fn settled(&mut self, request: Request) -> Option<Result<State>> {
         match self.state(request) {
-            Ok(State::Running) => None,
+            Ok(State::Running) if self.hindrance(request).is_none() => None,
             other => Some(other),
         }
+    }
+
+    #[cold]
+    fn first_hindered(&mut self, batch: &impl Batch) -> Option<usize> {
+        (0..batch.size()).find(|&index| {
+            let request = batch.get(index).ok().flatten();
+            request.is_some_and(|request| self.settled(request) == Some(Ok(State::Running)))
+        })
     }
 }
 
@@ -110,16 +140,20 @@ impl Engine {
     }
 }
 
-/// `None` if the request is not complete.
+#[inline(always)]
+fn focus_on(request: Request) -> Focus {
+    match request.form() {
+        Form::Message(id) => Focus::Message(id),
+        _ => Focus::Pending,
+    }
+}
+
+/// `None` if the request is not complete, and has nothing to report.
 #[inline(always)]
 pub fn one(request: Request, patience: Patience, consume: Consume) -> Result<Option<Completion>> {
     let mut engine = engine::lock();
-    Ok(engine.look_for(patience, |engine| engine.settled(request)).transpose()?.map(|state| {
-        match state {
-            State::Complete => engine.collect(request, consume),
-            _ => Completion::EMPTY,
-        }
-    }))
+    let state = engine.look_for(patience, focus_on(request), |engine| engine.settled(request));
+    Ok(state.transpose()?.map(|state| engine.report(request, state, consume)))
 }
 
 /// Completes every request or, if some are running and it must not wait, none. Says which.
@@ -139,7 +173,9 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
             let is_running = |&index: &usize| engine.state_at(batch, index) == Ok(State::Running);
             let running = (first_running..batch.size()).find(is_running);
             first_running = running.unwrap_or(batch.size());
-            running.is_none().then_some(())
+            let is_hindered =
+                engine.link.failures.has_any() && engine.first_hindered(batch).is_some();
+            (running.is_none() || is_hindered).then_some(())
         };
         if engine.test_for(none_running).is_none() {
             return Ok(false);
@@ -150,7 +186,10 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
         let request = batch.get(index)?;
         match request.filter(|_| consume == Consume::Yes).and_then(|each| engine.take_plain(each)) {
             Some(completion) => batch.complete(index, index, completion),
-            None => batch.complete(index, index, engine.wait_and_collect(request, consume)?),
+            None => {
+                let completion = engine.wait_and_collect(batch, request, consume)?;
+                batch.complete(index, index, completion);
+            }
         }
     }
     Ok(true)
@@ -160,14 +199,21 @@ impl Guard {
     #[inline(never)]
     fn wait_and_collect(
         &mut self,
+        batch: &impl Batch,
         request: Option<Request>,
         consume: Consume,
     ) -> Result<Completion> {
         let Some(request) = request else { return Ok(Completion::EMPTY) };
         // It may be stale by now, if it stands in the array twice.
-        Ok(match self.wait_for(|engine| engine.settled(request))? {
-            State::Complete => self.collect(request, consume),
-            _ => Completion::EMPTY,
+        let state = self.wait_on(focus_on(request), |engine| {
+            let is_cut_short = |engine: &mut Engine| {
+                engine.link.failures.has_any() && engine.first_hindered(batch).is_some()
+            };
+            engine.settled(request).map(Some).or_else(|| is_cut_short(engine).then_some(None))
+        });
+        Ok(match state {
+            Some(state) => self.report(request, state?, consume),
+            None => Completion::held_up(error!(Pending, "it has yet to complete").into()),
         })
     }
 }
@@ -199,9 +245,10 @@ fn complete_up_to(
                 Err(error) => return Some(Err(error)),
             }
         }
-        (!any_running).then_some(Ok(None))
+        let hindered = engine.link.failures.has_any().then(|| engine.first_hindered(batch));
+        hindered.flatten().map(|index| Ok(Some(index))).or((!any_running).then_some(Ok(None)))
     };
-    let first = match engine.look_for(patience, first_complete).transpose()? {
+    let first = match engine.look_for(patience, Focus::Pending, first_complete).transpose()? {
         None => return Ok(Some(0)),
         Some(None) => return Ok(None),
         Some(Some(index)) => index,
@@ -209,9 +256,10 @@ fn complete_up_to(
     let mut done = 0;
     for index in first..batch.size() {
         if let Some(request) = batch.get(index)?
-            && engine.state(request)? == State::Complete
+            && let Some(state) = engine.settled(request).transpose()?
+            && state != State::Inactive
         {
-            batch.complete(index, done, engine.collect(request, consume));
+            batch.complete(index, done, engine.report(request, state, consume));
             done += 1;
             if done == most {
                 break;

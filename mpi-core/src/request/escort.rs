@@ -56,6 +56,10 @@ impl Task for Message {
         Ok(())
     }
 
+    fn awaited(&self) -> Option<RequestId> {
+        Some(self.id)
+    }
+
     fn blame(&self) -> Option<Blame> {
         Communicator::blame_for(self.context?)
     }

@@ -7,13 +7,14 @@ mod complete;
 mod escort;
 mod task;
 
-use base::{Error, Result, error};
+use base::{Class, Error, Result, error};
 pub use complete::{Batch, Completion, Consume, all, any, one, some};
 pub use escort::Escort;
 use pml::RequestId;
 pub(crate) use task::Tasks;
 pub use task::{Epilogue, Life, Step, Task};
 
+use crate::Communicator;
 use crate::engine::{self, Engine};
 use crate::errhandler::Failure;
 
@@ -144,6 +145,29 @@ impl Engine {
             }
             Form::Task(key) => self.tasks.state(key, &mut self.link).ok_or_else(|| request.stale()),
         }
+    }
+
+    /// The send or receive that a request waits for.
+    #[inline(always)]
+    fn awaited(&mut self, request: Request) -> Option<RequestId> {
+        match request.form() {
+            Form::Message(id) => Some(id),
+            _ => self.tasks.task(request)?.awaited(),
+        }
+    }
+
+    /// What a running receive from any source reports while a failure is unacknowledged.
+    #[inline(always)]
+    fn hindrance(&mut self, request: Request) -> Option<Failure> {
+        if self.link.failures.has_any() { self.find_hindrance(request) } else { None }
+    }
+
+    #[cold]
+    fn find_hindrance(&mut self, request: Request) -> Option<Failure> {
+        let id = self.awaited(request)?;
+        let cause = self.link.hindrance(id)?.reclassed(Class::ProcFailedPending);
+        let context = self.link.pml.open_wildcard(id)?.context();
+        Some(Failure::new(cause, Communicator::blame_for(context)))
     }
 
     pub(crate) fn is_running(&mut self, request: Request) -> Result<bool> {

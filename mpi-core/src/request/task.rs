@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use base::{Error, Result, Slab, error};
+use pml::RequestId;
 
 use super::{Completion, Consume, Escort, Form, Request, State};
 use crate::Status;
@@ -28,6 +29,11 @@ pub trait Task: Any + Send {
 
     fn cancel(&mut self, _link: &mut Link) -> Result<()> {
         Err(error!(Request, "this kind of request cannot be cancelled"))
+    }
+
+    /// The program's own send or receive that it waits for now, if it is made of those.
+    fn awaited(&self) -> Option<RequestId> {
+        None
     }
 
     /// Whose error handler hears of its failure.

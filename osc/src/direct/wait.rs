@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use base::Result;
-use mpi_core::{Group, engine};
+use mpi_core::Group;
+use mpi_core::engine::{self, Doze, LONG_WAIT};
 
 const SPINS: u32 = 64;
 const SPIN_FOR: Duration = Duration::from_micros(20);
@@ -21,6 +22,11 @@ pub trait Chores {
 
     /// An error if what is waited for may never happen.
     fn check_alive(&self) -> Result<()>;
+
+    /// Shows a long wait to those who look for deadlock.
+    fn doze(&self) -> Option<Doze> {
+        None
+    }
 }
 
 /// A window's members.
@@ -33,6 +39,10 @@ impl Chores for Group {
     fn check_alive(&self) -> Result<()> {
         let engine = engine::lock();
         self.iter().find_map(|member| engine.link.pml.loss(member).cloned()).map_or(Ok(()), Err)
+    }
+
+    fn doze(&self) -> Option<Doze> {
+        Some(Doze::begin())
     }
 }
 
@@ -62,7 +72,7 @@ impl Bell {
             }
             std::hint::spin_loop();
         }
-        let start = Instant::now();
+        let (start, mut doze) = (Instant::now(), None);
         loop {
             chores.poll();
             let waited = start.elapsed();
@@ -70,6 +80,9 @@ impl Bell {
                 return Ok(());
             } else if waited >= YIELD_FOR {
                 chores.check_alive()?;
+                if waited >= LONG_WAIT {
+                    doze = doze.or_else(|| chores.doze()).inspect(Doze::note_look);
+                }
                 if self.nap(waited.min(LONGEST_NAP), || done(true)) {
                     return Ok(());
                 }
@@ -107,6 +120,6 @@ impl Chores for bool {
     fn poll(&self) {}
 
     fn check_alive(&self) -> Result<()> {
-        self.then_some(()).ok_or_else(|| base::error!(ProcAborted, "a member has died"))
+        self.then_some(()).ok_or_else(|| base::error!(ProcFailed, "a member has died"))
     }
 }

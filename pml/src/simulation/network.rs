@@ -133,7 +133,7 @@ impl Transport for Port<'_> {
             net.links[dead.index() * net.size + me].clear();
             net.links[me * net.size + dead.index()].clear();
             net.log.push(Event::Lost(dead));
-            sink.lost(dead, error!(ProcAborted, "{dead} was killed"));
+            sink.lost(dead, error!(ProcFailed, "{dead} was killed"));
             moved = true;
         }
         let first = net.rng.usize(..net.size);

@@ -357,7 +357,7 @@ impl World {
                 let message = self.model.messages[message];
                 if class.is_some() {
                     return assert!(
-                        class == Some(Class::ProcAborted) && self.is_dead(message.target)
+                        class == Some(Class::ProcFailed) && self.is_dead(message.target)
                     );
                 }
                 assert_eq!(status.cancelled, message.fate == Fate::Cancelled);
@@ -369,7 +369,7 @@ impl World {
             Role::Receive { receive, wanted } => {
                 let Some(id) = self.model.matches[receive] else {
                     let failed =
-                        class == Some(Class::ProcAborted) && self.is_dead(wanted.source.unwrap());
+                        class == Some(Class::ProcFailed) && self.is_dead(wanted.source.unwrap());
                     return assert!(
                         status.cancelled || failed,
                         "{wanted:?} gave {status:?} unmatched"

@@ -27,12 +27,13 @@ For all:
   -iface NETWORK            as KEEL_TCP_IF
   -launcher NAME            as KEEL_AGENT
   -l, -tag-output           label each line of output with its rank
-  -timeout SECONDS          end the job after so long
+  -timeout SECONDS          after so long, show who waits for whom and end the job
+  -keep-going               let the other ranks run on when one fails
   -h, -help, -V, -version
 
 By default each host's cores are split evenly among its ranks; with more ranks than cores, none is
 bound. Standard input goes to rank 0. The first rank to fail ends the job and gives the exit code.
-`keel info` lists the settings.
+`keel status` shows what a job is waiting for, and `keel info` lists the settings.
 ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,7 @@ pub enum Flag {
     Label,
     Tag,
     Timeout,
+    KeepGoing,
     Help,
     Version,
     /// It stands for these words.
@@ -87,6 +89,7 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["l", "prepend-rank"], Flag::Label),
     (&["tag-output"], Flag::Tag),
     (&["timeout"], Flag::Timeout),
+    (&["keep-going", "disable-auto-cleanup", "enable-recovery"], Flag::KeepGoing),
     (&["h", "help"], Flag::Help),
     (&["V", "version"], Flag::Version),
     (&["oversubscribe", "allow-run-as-root", "use-hwthread-cpus"], Flag::Needless(0)),

@@ -44,6 +44,7 @@ pub struct Options {
     pub per_host: Option<u32>,
     pub style: Style,
     pub time_limit: Option<Duration>,
+    pub keeps_going: bool,
     /// Keys of `-mca` that mean nothing here.
     pub unknown_keys: Vec<String>,
 }
@@ -185,6 +186,7 @@ impl Reader {
             Flag::Setting(name) => style.environment.push((name.into(), self.word("a value")?)),
             Flag::Label => style.label = Label::Rank,
             Flag::Tag => style.label = Label::Tag,
+            Flag::KeepGoing => options.keeps_going = true,
             Flag::Timeout => options.time_limit = self.read("seconds", time_limit)?,
             Flag::Short(flag, value) => {
                 [value, flag].into_iter().for_each(|word| self.words.push_front(word.into()));

@@ -1,17 +1,23 @@
 //! The loop that runs a job, and with it those that it spawns.
 //!
-//! The first failure ends the job. Only a rank that was already dying by then can still turn out to
-//! be the cause; whatever the others do afterwards is a consequence, and is not reported.
+//! `survival` says how long the job outlives a failure, and `inquest` finds it stuck. Once it is
+//! ending, only a rank that was already dying can still turn out to be the cause; whatever the others
+//! do is a consequence, and is not reported.
+
+mod inquest;
+mod survival;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
-use base::{Deadline, OsContext, Process, Result, fail};
+use base::{Deadline, OsContext, Process, Result, Settings, fail};
 use nix::sys::signal::{Signal, raise};
 use pmi::spawn::Spawn;
 
-use super::args::{App, Style};
+use self::inquest::{Inquest, Purpose};
+use self::survival::{Fate, Survival};
+use super::args::{App, Options, Style};
 use super::control::{Batch, Order, Report};
 use super::fleet::Fleet;
 use super::helper::AFTER_FINISH;
@@ -21,6 +27,7 @@ use super::server::{self, Action, Server, Stage};
 use super::signals::{ENDING, Signals};
 use super::stdin::Tap;
 use super::verdict::{Exit, Verdict, Who};
+use crate::office::Office;
 
 /// From SIGTERM to SIGKILL after a failure, so that all are gone within two seconds.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -68,6 +75,9 @@ pub struct Job {
     finishing: BTreeSet<usize>,
     phase: Phase,
     verdict: Option<Verdict>,
+    survival: Survival,
+    inquest: Inquest,
+    office: Option<Office>,
     /// Ranks that closed their socket without finalizing, oldest first.
     hung_up: Vec<(Process, Deadline)>,
     /// Set by an ending signal: when to stop waiting for a stalled reader of the output.
@@ -77,7 +87,13 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(signals: Signals, pool: Pool, fleet: Fleet, style: Style) -> Result<Self> {
+    pub fn new(
+        signals: Signals,
+        pool: Pool,
+        fleet: Fleet,
+        options: &Options,
+        settings: &Settings,
+    ) -> Result<Self> {
         let (name, has_other_hosts) =
             (format!("keel_{}", std::process::id()), pool.names().len() > 1);
         let slots = if has_other_hosts {
@@ -90,7 +106,7 @@ impl Job {
             server: Server::new(name, super::spawn::universe_size(slots)?, has_other_hosts),
             pool,
             fleet,
-            style,
+            style: options.style.clone(),
             running: BTreeMap::new(),
             has_parent: false,
             births: HashMap::new(),
@@ -100,6 +116,9 @@ impl Job {
             finishing: BTreeSet::new(),
             phase: Phase::Running,
             verdict: None,
+            survival: Survival::new(options.keeps_going, settings.grace),
+            inquest: Inquest::new(settings.deadlock),
+            office: Office::open(),
             hung_up: Vec::new(),
             give_up_at: None,
             has_lost_hosts: false,
@@ -180,22 +199,25 @@ impl Job {
         while !self.running.is_empty() {
             self.turn(time_limit.map(|limit| limit.0))?;
             if let Some((limit, source)) = time_limit.take_if(|limit| limit.0.has_passed()) {
-                self.fail(Verdict::of_time_limit(limit.allowed(), source));
+                self.survey(Purpose::TimeLimit(Verdict::of_time_limit(limit.allowed(), source)));
+                self.check();
             }
         }
+        self.close_trials();
+        (self.office, self.inquest) = Default::default();
         self.finishing = self.fleet.linked().chain([HERE]).collect();
         self.fleet.send_to_all(&Order::Finish);
         self.hear_all();
         // The last write can itself fail, and so change the verdict.
         self.flush()?;
-        let verdict = self.verdict.take();
+        let verdict = self.survival.take_verdict().or(self.verdict.take());
         verdict.iter().for_each(|verdict| self.sink.say(&verdict.message));
         self.flush()?;
         let deadline = Deadline::after(AFTER_FINISH);
         while self.fleet.own.has_calls() && !self.has_lost_hosts && !deadline.has_passed() {
             self.turn(Some(deadline))?;
         }
-        Ok(verdict.map_or(0, |verdict| verdict.status))
+        Ok(verdict.map_or(self.survival.status(), |verdict| verdict.status))
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -213,11 +235,19 @@ impl Job {
         self.fleet.flush();
         let tap = self.tap.as_ref().and_then(|(_, tap)| tap.poll_fd());
         let is_tapping = tap.is_some();
-        let fds = self.fleet.poll_fds().chain(tap).chain(self.sink.poll_fd());
-        let mut ready =
-            self.signals.wait(fds, self.fleet.due().chain(latest).chain(self.alarm()))?;
+        let office = self.office.as_ref().map(Office::poll_fd);
+        let fds = self.fleet.poll_fds().chain(office).chain(tap).chain(self.sink.poll_fd());
+        let is_running = matches!(self.phase, Phase::Running);
+        let due = self.survival.due().filter(|_| is_running).chain(self.inquest.due());
+        let due = due.chain(self.fleet.due()).chain(latest).chain(self.alarm());
+        let mut ready = self.signals.wait(fds, due)?;
 
         self.fleet.serve(&mut ready);
+        match self.office.as_ref().filter(|_| ready.next() == Some(true)).map(Office::visitors) {
+            Some(Ok(all)) => all.into_iter().for_each(|each| self.survey(Purpose::Status(each))),
+            Some(Err(_)) => self.office = None,
+            None => {}
+        }
         if let Some((host, tap)) =
             self.tap.as_mut().filter(|_| is_tapping && ready.next() == Some(true))
         {
@@ -237,7 +267,8 @@ impl Job {
         while let Some((host, report)) = self.fleet.next_report() {
             match report {
                 Report::Started { job, failure } => self.on_started(host, job, failure),
-                Report::Request(id, line) => self.on_request(Process(id), host, &line),
+                Report::Request(id, line) => self.on_request(Process(id), &line),
+                Report::Word(id, word) => self.on_word(Process(id), word),
                 Report::HungUp(id) => self.on_hangup(Process(id)),
                 Report::Exited { id, exit, is_suspect } => {
                     self.on_exit(Process(id), exit, is_suspect)
@@ -263,7 +294,18 @@ impl Job {
     }
 
     fn reply(&mut self, id: Process, line: String) {
-        self.fleet.send(self.server.locate(id).2, Order::Reply(id.0..id.0 + 1, line));
+        self.order(id, |ids| Order::Reply(ids, line));
+    }
+
+    /// For one rank.
+    fn order(&mut self, id: Process, order: impl FnOnce(Range<u32>) -> Order) {
+        self.fleet.send(self.server.locate(id).2, order(id.0..id.0 + 1));
+    }
+
+    /// The rank waits to be killed. SIGTERM would run its handlers, and an abort runs nothing.
+    fn abort(&mut self, id: Process, verdict: Verdict) {
+        self.fail_sparing(self.open_accusation(id).unwrap_or(verdict), Some(id.0));
+        self.order(id, Order::Kill);
     }
 
     fn on_started(&mut self, host: usize, job: usize, failure: Option<Verdict>) {
@@ -285,7 +327,7 @@ impl Job {
         self.reply(caller, server::spawn_reply(failure.as_deref()));
     }
 
-    fn on_request(&mut self, id: Process, host: usize, request: &[u8]) {
+    fn on_request(&mut self, id: Process, request: &[u8]) {
         if self.server.is_cancelled(id) {
             return;
         }
@@ -301,9 +343,7 @@ impl Job {
                 }
             }
             Some(Action::Abort { status, message }) => {
-                self.fail_sparing(Verdict::of_abort(&self.who(id), status, message), Some(id.0));
-                // It waits for this. SIGTERM would run its handlers, and an abort runs nothing.
-                self.fleet.send(host, Order::Kill(id.0..id.0 + 1));
+                self.abort(id, Verdict::of_abort(&self.who(id), status, message));
             }
             None => {
                 let request = pmi::wire::excerpt(request);
@@ -315,13 +355,16 @@ impl Job {
 
     fn on_hangup(&mut self, id: Process) {
         let is_early = self.server.stage(id) == Stage::Joined && !self.server.is_cancelled(id);
+        if !is_early {
+            self.note_departure(id);
+        }
         if self.has_parent && id.0 == 0 {
             // No exit status will come from a parent, and it matters only to the ranks it leaves.
             self.running.remove(&0);
             if is_early && !self.running.is_empty() {
                 self.fail(Verdict::of_rank(&self.who(id), LEFT));
             }
-        } else if is_early {
+        } else if is_early && self.running.contains_key(&id.0) {
             self.hung_up.push((id, Deadline::after(AFTER_HANGUP)));
         }
     }
@@ -330,12 +373,16 @@ impl Job {
         let Some(host) = self.running.remove(&id.0) else { return };
         let verdict = Verdict::of_exit(&self.who(id), exit, self.server.stage(id));
         match verdict.filter(|_| is_suspect && !self.server.is_cancelled(id)) {
-            Some(verdict) if verdict.ends_the_job() && matches!(self.phase, Phase::Running) => {
-                self.fail(verdict)
+            Some(verdict) if matches!(exit, Exit::Code(_)) && self.is_accusing(id) => {
+                self.follow(id, verdict);
             }
-            Some(verdict) => verdict.contest(&mut self.verdict),
-            None => {}
+            Some(verdict) if verdict.ends_the_job() => self.lose(&[id], verdict),
+            Some(verdict) if self.survival.fate(id) != Some(Fate::Failed) => {
+                verdict.contest(&mut self.verdict);
+            }
+            _ => self.note_departure(id),
         }
+        self.hung_up.retain(|each| each.0 != id);
         self.pool.release(host);
         self.server.note_exit(id);
     }
@@ -346,13 +393,13 @@ impl Job {
         for job in Vec::from_iter(births.map(|(&job, _)| job)) {
             self.end_birth(job, Some(message.clone()));
         }
-        let mut ranks = self.running.iter().filter(|(_, at)| **at == host);
-        if ranks.any(|(&id, _)| !self.server.is_cancelled(Process(id))) {
-            let verdict = Verdict::of_host(message);
+        let mut ids = self.ranks_on(host);
+        ids.retain(|&id| !self.server.is_cancelled(id));
+        if !ids.is_empty() {
             match self.phase {
-                Phase::Running => self.fail(verdict),
-                // Its ranks' peers may have been heard first.
-                _ => verdict.contest(&mut self.verdict),
+                // A helper that is told to end speaks for a scheduler that ends the job.
+                Phase::Running if !self.fleet.is_gone(host) => self.fail(Verdict::of_host(message)),
+                _ => self.lose(&ids, Verdict::of_host(message)),
             }
         }
         if self.fleet.is_gone(host) {
@@ -360,12 +407,15 @@ impl Job {
         }
     }
 
+    fn ranks_on(&self, host: usize) -> Vec<Process> {
+        self.running.iter().filter(|(_, at)| **at == host).map(|(&id, _)| Process(id)).collect()
+    }
+
     /// Nothing more will be heard of it.
     fn forget(&mut self, host: usize) {
         self.has_lost_hosts = true;
         self.finishing.remove(&host);
-        let ranks = self.running.iter().filter(|(_, at)| **at == host);
-        for id in Vec::from_iter(ranks.map(|(&id, _)| Process(id))) {
+        for id in self.ranks_on(host) {
             self.on_exit(id, Exit::Code(0), false);
         }
     }
@@ -413,6 +463,10 @@ impl Job {
 
     /// Looks for what no single event shows.
     fn check(&mut self) {
+        if let Phase::Running = self.phase {
+            self.check_survival();
+        }
+        self.check_inquest();
         let is_due = self.alarm().is_some_and(|due| due.has_passed());
         match (&self.phase, self.server.deserter()) {
             (Phase::Running, Some(id)) => {
@@ -420,7 +474,8 @@ impl Job {
                 self.fail(Verdict::of_rank(&self.who(id), what));
             }
             (Phase::Running, _) if is_due => {
-                self.fail(Verdict::of_rank(&self.who(self.hung_up[0].0), LEFT))
+                let id = self.hung_up.remove(0).0;
+                self.lose(&[id], Verdict::of_rank(&self.who(id), LEFT));
             }
             (Phase::Ending(_), _) if is_due => {
                 self.phase = Phase::Killed(Some(Deadline::after(AFTER_KILL)));
@@ -451,6 +506,7 @@ impl Job {
     }
 
     fn end(&mut self, verdict: Verdict, order: &Order, kill_at: Deadline) {
+        let verdict = self.survival.take_verdict().unwrap_or(verdict);
         (self.verdict, self.phase) = (Some(verdict), Phase::Ending(kill_at));
         self.fleet.abandon_awaited().into_iter().for_each(|host| self.forget(host));
         self.fleet.send_to_all(order);

@@ -1,0 +1,54 @@
+//! What is outstanding, for those who ask why a call does not return.
+
+use base::Process;
+
+use crate::request::{Owner, Phase};
+use crate::{Envelope, Pattern, Pml, RequestId};
+
+/// An unfinished request.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending {
+    /// `None` for a receive from any source that has matched nothing.
+    pub peer: Option<Process>,
+    pub pattern: Pattern,
+    /// `None` for a receive.
+    pub sent_bytes: Option<usize>,
+}
+
+/// A message that no receive has matched.
+#[derive(Clone, Copy, Debug)]
+pub struct Unmatched {
+    pub from: Process,
+    pub envelope: Envelope,
+    pub len: usize,
+}
+
+impl Pml {
+    /// `None` if `id` names no unfinished request of the caller's.
+    pub fn pending(&self, id: RequestId) -> Option<Pending> {
+        let request = self.owns(id).then(|| &self.requests[id]).filter(|it| !it.is_complete())?;
+        let sent_bytes = request.is_sending().then_some(request.len);
+        Some(Pending { peer: request.peer, pattern: Pattern(request.envelope), sent_bytes })
+    }
+
+    pub fn all_pending(&self) -> impl Iterator<Item = Pending> {
+        let owned = self.requests.iter().filter(|(_, request)| request.owner == Owner::Caller);
+        owned.filter_map(|(id, _)| self.pending(id))
+    }
+
+    /// The pattern of a receive from any source that has matched nothing.
+    pub fn open_wildcard(&self, id: RequestId) -> Option<Pattern> {
+        let request = &self.requests[id];
+        let is_open = request.peer.is_none() && matches!(request.phase, Phase::Posted(_));
+        is_open.then_some(Pattern(request.envelope))
+    }
+
+    /// In no particular order.
+    pub fn unmatched(&mut self) -> impl Iterator<Item = Unmatched> {
+        (self.unexpected.iter_mut()).map(|(&envelope, message)| Unmatched {
+            from: message.from,
+            envelope,
+            len: message.len,
+        })
+    }
+}
