@@ -10,6 +10,8 @@ use base::fd::Private;
 use libc::{c_long, iovec};
 use socket2::{Domain, TcpKeepalive, Type};
 
+const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
+
 #[derive(Debug)]
 pub struct Socket(Private<socket2::Socket>);
 
@@ -82,9 +84,21 @@ impl Socket {
     /// Makes the connection fail after so long a silence, idle or not. It is only for a handshake:
     /// it would also give up on a process that is stopped with its buffer full.
     pub fn bound_silence(&self, timeout: Option<Duration>) -> io::Result<()> {
-        let most = Duration::from_millis(i32::MAX as u64);
-        self.0.set_tcp_user_timeout(timeout.map(|timeout| timeout.min(most)))?;
+        self.0.set_tcp_user_timeout(timeout.map(|timeout| timeout.min(LONGEST_TIMEOUT)))?;
         timeout.map_or_else(|| self.0.set_keepalive(false), |timeout| self.keep_alive(timeout))
+    }
+
+    /// Has the kernel try again after at most `pause`, and never give up by itself; or undoes that.
+    /// Before Linux 6.15 it keeps its pauses.
+    pub fn hurry(&self, pause: Option<Duration>) {
+        const TCP_RTO_MAX_MS: libc::c_int = 44;
+        let millis = pause.map_or(u128::MAX, |it| it.as_millis()).clamp(1000, 120_000) as u32;
+        let _ = self.0.set_tcp_user_timeout(pause.map(|_| LONGEST_TIMEOUT));
+        // SAFETY: the option takes one `int`, and may be refused.
+        unsafe {
+            let value = (&raw const millis).cast();
+            libc::setsockopt(self.0.as_raw_fd(), libc::SOL_TCP, TCP_RTO_MAX_MS, value, 4);
+        }
     }
 
     /// Resets the connections that wait to be accepted, and refuses any more.

@@ -22,6 +22,8 @@ use crate::failure::{Failures, HOST_KEY, line};
 use crate::registry::Probed;
 use crate::{fatal, lifecycle};
 
+/// Peers that leave together usually answer goodbye within this time.
+const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
 /// How often a process that is leaving asks whether its last bytes have been acknowledged.
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
@@ -152,42 +154,31 @@ impl Member {
 
     /// Delivers what the transports hold, says goodbye to peers and launcher, and frees it all.
     pub(crate) fn leave(self, parting: Parting) -> Result<()> {
-        let Facts { settings, launcher, .. } = lifecycle::facts();
+        let Facts { me, settings, launcher, directory, .. } = lifecycle::facts();
         let mut engine = engine::lock();
-        let deadline = Deadline::after(settings.timeout);
         engine.link.failures.tell_user();
         engine.link.attend();
-        engine.wait_until(deadline, |engine| (!engine.link.pml.has_unsent_notes()).then_some(()));
+        engine.wait_for(|engine| (!engine.link.pml.has_unsent_notes()).then_some(()));
         engine.link.failures.close();
         engine.link.net.close();
-        let is_together = parting == Parting::Together && !engine.link.net.has_open_doors();
-        let closed = loop {
-            // A peer that is not leaving may not answer for hours, nor one that still waits for the dead.
-            let is_alone = !is_together || engine.link.failures.has_any();
-            let span = if is_alone { LOOK_EVERY } else { deadline.remaining() };
-            engine.wait_until(Deadline::after(span), |Engine { link, .. }| {
-                (link.net.is_closed() || !is_alone && link.failures.has_any()).then_some(())
+        if parting == Parting::Together && !engine.link.net.has_open_doors() {
+            engine.wait_until(Deadline::after(GOODBYE_WITHIN), |Engine { link, .. }| {
+                (link.net.is_closed() || link.failures.has_any()).then_some(())
             });
-            let is_closed =
-                engine.link.net.is_closed() || is_alone && engine.link.net.has_delivered();
-            if is_closed || deadline.has_passed() {
-                break is_closed.then_some(());
-            }
-        };
+        }
+        // A peer that is stopped or not leaving may not answer for hours. One that dies is let go.
+        while !engine.link.net.is_closed() && !engine.link.net.has_delivered() {
+            let is_closed = |engine: &mut Engine| engine.link.net.is_closed().then_some(());
+            engine.wait_until(Deadline::after(LOOK_EVERY), is_closed);
+        }
+        let is_missed = engine.link.failures.has_lost_last_words();
         engine.outside(|| self.service.stop());
         if settings.verbose {
             engine.link.net.report().into_iter().for_each(lifecycle::say);
         }
         drop(engine::uninstall(engine));
-        line::close();
-        launcher.lock().finalize()?;
-        closed.ok_or_else(|| {
-            error!(
-                Other,
-                "a peer did not take its last messages in {:?} (KEEL_TIMEOUT)",
-                deadline.allowed()
-            )
-        })
+        line::close(directory.name(*me).filter(|_| is_missed));
+        launcher.lock().finalize()
     }
 }
 

@@ -64,10 +64,11 @@ impl Window {
             return Ok(());
         }
         let mut engine = engine::lock();
-        targets.into_iter().try_for_each(|target| {
+        let posted = targets.into_iter().try_for_each(|target| {
             let id = self.channel.receive(&mut engine.link, target, Topic::Posted, Buffer::empty());
             engine.wait_for(|engine| engine.link.pml.take(id)).error.map_or(Ok(()), Err)
-        })
+        });
+        posted.inspect_err(|_| drop(self.epochs.complete()))
     }
 
     pub fn complete(&self) -> Result<()> {

@@ -177,7 +177,9 @@ impl Window {
     }
 
     /// `MPI_Win_free`. Once it has returned, no member touches this process's memory.
-    pub fn free(window: &Win) -> Result<()> {
+    ///
+    /// After the inner error the window is gone all the same.
+    pub fn free(window: &Win) -> Result<Result<()>> {
         window.epochs.check_idle()?;
         window.check_not_exposed()?;
         window.attributes.clear(window.index())?;
@@ -186,7 +188,7 @@ impl Window {
         if let Path::Remote(remote) = &window.path {
             remote.withdraw();
         }
-        settled.and(met).and(window.free())
+        window.free().map(|()| settled.and(met))
     }
 }
 

@@ -179,6 +179,6 @@ mod tests {
             assert_eq!(Header::read(header.kind(), &out[..header.len()]), Some((header, &[][..])));
             kinds_read.insert(header.kind());
         }
-        assert_eq!(kinds_read.len(), 10);
+        assert_eq!(kinds_read.len(), 11);
     }
 }

@@ -22,11 +22,13 @@ impl TcpEndpoint {
     }
 
     pub(super) fn inspect(&mut self, index: usize, sink: &mut impl Sink) {
-        let Link { state: State::Open(connection), vigil, .. } = &mut self.links[index] else {
+        let Link { state: State::Open(connection), vigil, is_kept_alive, .. } =
+            &mut self.links[index]
+        else {
             return;
         };
         let socket = &connection.socket;
-        vigil.take_if(|_| socket.is_acknowledged());
+        vigil.take_if(|vigil| !*is_kept_alive && vigil.is_over(socket));
         if vigil.as_mut().is_some_and(|vigil| vigil.is_silent(socket, self.timeout)) {
             self.break_off(index, &ErrorKind::TimedOut.into(), sink);
         } else if connection.inbox.heard_goodbye

@@ -119,6 +119,11 @@ impl Fleet {
         (0..self.states.len()).filter(|&host| matches!(self.states[host], State::Linked(_)))
     }
 
+    /// Whether it is about to be given up, unless it answers soon.
+    pub fn is_in_doubt(&self, host: usize) -> bool {
+        matches!(&self.states[host], State::Linked(link) if link.is_in_doubt())
+    }
+
     pub fn is_gone(&self, host: usize) -> bool {
         matches!(self.states[host], State::Gone)
     }

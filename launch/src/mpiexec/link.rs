@@ -110,6 +110,12 @@ impl Link {
         !self.outbox.is_empty()
     }
 
+    /// Whether the other host has missed its turn to answer.
+    pub fn is_in_doubt(&self) -> bool {
+        let (tries, quiet_for) = self.session.socket.unanswered();
+        tries > 0 && quiet_for >= self.timeout / 2
+    }
+
     pub fn poll_fd(&self) -> PollFd<'_> {
         let writing = if self.has_unsent() { PollFlags::POLLOUT } else { PollFlags::empty() };
         PollFd::new(self.session.socket.as_fd(), PollFlags::POLLIN | writing)
@@ -118,7 +124,10 @@ impl Link {
     /// A broken connection is left for [`receive`](Self::receive) to report, after what has come.
     pub fn flush(&mut self) {
         while self.has_unsent() {
-            self.check.get_or_insert_with(|| Deadline::after(BETWEEN_CHECKS));
+            self.check.get_or_insert_with(|| {
+                self.vigil.resume(&self.session.socket);
+                Deadline::after(BETWEEN_CHECKS)
+            });
             match self.session.socket.send(self.outbox.as_slices().0) {
                 Ok(0) => return,
                 Ok(count) => drop(self.outbox.drain(..count)),
@@ -139,7 +148,7 @@ impl Link {
             if self.vigil.is_silent(socket, self.timeout) {
                 fail!(Other, "{SILENT}");
             }
-            self.check = (!socket.is_acknowledged()).then(|| Deadline::after(BETWEEN_CHECKS));
+            self.check = (!self.vigil.is_over(socket)).then(|| Deadline::after(BETWEEN_CHECKS));
         }
         if !is_ready {
             return Ok(Vec::new());

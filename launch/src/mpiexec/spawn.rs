@@ -88,7 +88,7 @@ mod tests {
             let app = with(command, &[(PARENT_DIRECTORY, root), (key, value)]).unwrap();
             app.program.to_str().unwrap().replace(root, "")
         };
-        assert_eq!(found("job.rs", "path", "none:src/mpiexec"), "/src/mpiexec/job.rs");
+        assert_eq!(found("spawn.rs", "path", "none:src/mpiexec"), "/src/mpiexec/spawn.rs");
         assert_eq!(found("./lib.rs", "wdir", "src"), "/src/lib.rs");
         assert_eq!(found("Cargo.toml", "wdir", "src"), "/Cargo.toml");
         assert_eq!(found("none", "wdir", "src"), "none");

@@ -1,5 +1,6 @@
 //! Making and freeing windows, and what is asked of one.
 
+use mpi_core::errhandler::Blame;
 use mpi_core::{Group, Info, Shared};
 use osc::{Memory, Win, Window};
 
@@ -79,9 +80,11 @@ pub fn win_shared_query(
     disp_unit.give_number(memory.disp_unit)
 }
 
-pub fn win_free(handle: New) -> Result<()> {
-    Window::free(&handle.get().get()?.share())?;
-    handle.give(Handle::null())
+pub fn win_free(handle: New) -> Result<(), Failure> {
+    let window = handle.get().get()?.share();
+    let met = Window::free(&window)?;
+    handle.set(Handle::null());
+    met.map_err(|error| Failure::new(error, Some(Blame { index: None, ..window.blame() })))
 }
 
 pub fn win_get_group(window: &Win, group: Out<Handle<Group>>) -> Result<()> {

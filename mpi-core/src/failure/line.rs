@@ -5,7 +5,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use base::fd::{Private, retry};
-use base::{OsContext, Result};
+use base::{Name, OsContext, Result};
+use fault::Notice;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType};
 use oversight::{Bidding, MESSAGE_MAX_BYTES, Word};
 use parking_lot::Mutex;
@@ -28,8 +29,9 @@ pub(crate) fn open(launcher: &mut Bootstrap, job: u64) -> Result<Arc<Line>> {
     Ok(line)
 }
 
-/// Once all that this process has sent has arrived.
-pub(crate) fn close() {
+/// Once this process sends no more. It gives its name if a peer may be waiting for it in vain.
+pub(crate) fn close(missed: Option<Name>) {
+    missed.inspect(|&me| tell(&Word::Notice(Notice::Gone(me))));
     tell(&Word::Bye);
     *LINE.lock() = None;
 }

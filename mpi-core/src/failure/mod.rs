@@ -68,6 +68,10 @@ pub(crate) struct Failures {
     is_parting: bool,
     /// The transports take no more posts.
     is_closed: bool,
+    /// A connection has broken since then.
+    has_lost_last_words: bool,
+    /// Peers that are lost, and may have yet to be judged.
+    accused: Vec<Process>,
 }
 
 impl Failures {
@@ -87,11 +91,23 @@ impl Failures {
             has_seen_departure: false,
             is_parting: false,
             is_closed: false,
+            has_lost_last_words: false,
+            accused: Vec::new(),
         }
     }
 
     pub(crate) fn has_any(&self) -> bool {
         !self.failed.is_empty()
+    }
+
+    pub(crate) fn has_lost_last_words(&self) -> bool {
+        self.has_lost_last_words
+    }
+
+    /// Whether an operation may have reported a failure that is not yet on record.
+    fn is_awaiting_judgement(&mut self) -> bool {
+        self.accused.retain(|&peer| !self.witness.is_out(peer) && !self.witness.is_outcast());
+        !self.accused.is_empty()
     }
 
     pub(crate) fn is_in_ring(&self) -> bool {
@@ -129,9 +145,11 @@ impl Failures {
 
     fn suspect(&mut self, peer: Process, cause: Error) {
         let (is_foreign, has_left) = (peer.0 >= self.size, cause.class() == Class::ProcAborted);
+        self.accused.push(peer);
         let ward = self.witness.ward().filter(|ward| ward.0 == peer);
         match self.directory.name(peer) {
-            _ if self.witness.is_out(peer) || self.witness.is_outcast() || self.is_closed => {}
+            _ if self.witness.is_out(peer) || self.witness.is_outcast() => {}
+            _ if self.is_closed => self.has_lost_last_words = true,
             _ if has_left && ward.is_none() => self.witness.shun(peer),
             Some(peer) if self.relay == Relay::Launcher => {
                 line::tell(&Word::Lost { peer, cause: oversight::clip(cause.message()) });

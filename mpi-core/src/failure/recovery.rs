@@ -8,7 +8,7 @@ use fault::{Act, Note, Notice, Roll, Ticket, Vote};
 use pml::Context;
 
 use crate::comm::{ContextId, Plane};
-use crate::engine::{self, Engine, Focus, Link};
+use crate::engine::{self, Engine, Focus, Guard, Link};
 use crate::errhandler::Blame;
 use crate::request::{Life, Request, Step, Task};
 use crate::{Comm, Communicator, Group, Shared, Status};
@@ -86,6 +86,17 @@ impl Link {
     }
 }
 
+/// The engine, once every failure that an operation has reported is on record.
+fn lock_when_informed() -> Guard {
+    let mut engine = engine::lock();
+    engine.test_for(|_| None::<()>);
+    engine.wait_on(Focus::Nothing, |Engine { link, .. }| {
+        link.attend();
+        (!link.failures.is_awaiting_judgement()).then_some(())
+    });
+    engine
+}
+
 impl Communicator {
     /// For calls that make a communicator and send nothing: fails as one that had to would.
     #[inline(always)]
@@ -119,8 +130,7 @@ impl Communicator {
 
     /// The members that are known to have failed. A later answer begins with an earlier one.
     pub fn failed(&self) -> Group {
-        let mut engine = engine::lock();
-        engine.test_for(|_| None::<()>);
+        let engine = lock_when_informed();
         self.group().derive(engine.link.failures.among(self).map(|casualty| casualty.process))
     }
 
@@ -175,7 +185,7 @@ impl Comm {
     }
 
     fn poll(&self, flags: u64, conclude: impl Conclusion) -> Result<Request> {
-        let engine: &mut Engine = &mut engine::lock();
+        let engine: &mut Engine = &mut lock_when_informed();
         let ticket = engine.link.cast(self, PROGRAMS, flags);
         engine.submit(Poll { comm: self.share(), ticket, conclude: Some(conclude) }, Life::Once)
     }

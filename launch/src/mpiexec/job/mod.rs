@@ -373,7 +373,7 @@ impl Job {
         let Some(host) = self.running.remove(&id.0) else { return };
         let verdict = Verdict::of_exit(&self.who(id), exit, self.server.stage(id));
         match verdict.filter(|_| is_suspect && !self.server.is_cancelled(id)) {
-            Some(verdict) if matches!(exit, Exit::Code(_)) && self.is_accusing(id) => {
+            Some(verdict) if verdict.ends_the_job() && matches!(exit, Exit::Code(_)) => {
                 self.follow(id, verdict);
             }
             Some(verdict) if verdict.ends_the_job() => self.lose(&[id], verdict),

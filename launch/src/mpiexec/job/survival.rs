@@ -21,6 +21,7 @@ use crate::mpiexec::verdict::Verdict;
 
 /// How long an accusation waits for the exit of the accused.
 const TRIAL: Duration = Duration::from_secs(1);
+const ADJOURNMENT: Duration = Duration::from_millis(100);
 /// Ranks set their handlers just after `MPI_Init`. If one has left that call within `YOUTH`, all get
 /// `LENIENCE` to do so.
 const YOUTH: Duration = Duration::from_secs(1);
@@ -60,8 +61,8 @@ pub(super) struct Survival {
     notices: Vec<Notice>,
     gists: HashSet<(u8, u64, u32)>,
     accusations: Vec<Accusation>,
-    /// Ranks that have given up while an accusation is open, each with what it would be blamed for.
-    followers: Vec<(Process, Verdict)>,
+    /// Ranks that have given up before their accusations were settled.
+    quitters: Vec<(Process, Verdict)>,
     first: Option<Verdict>,
     cull_at: Option<Deadline>,
     end_at: Option<Deadline>,
@@ -80,9 +81,9 @@ impl Survival {
     }
 
     pub fn due(&self) -> impl Iterator<Item = Deadline> {
-        let trials = self.accusations.first().map(|accusation| accusation.due);
+        let trials = self.accusations.iter().map(|accusation| accusation.due);
         let kills = self.kills.iter().map(|kill| kill.1);
-        [trials, self.cull_at, self.end_at].into_iter().flatten().chain(kills)
+        [self.cull_at, self.end_at].into_iter().flatten().chain(trials).chain(kills)
     }
 
     /// The first failure, if that is what the job ends for.
@@ -183,10 +184,12 @@ impl Job {
         Some(Verdict::of_connection(&self.who(by), &self.who(*whom), cause))
     }
 
-    /// The rank has given up, perhaps only because another has failed.
+    /// The rank has exited or met a fatal error, perhaps only because another has failed.
     pub(super) fn follow(&mut self, id: Process, verdict: Verdict) {
-        if !self.survival.accusations.is_empty() {
-            self.survival.followers.push((id, verdict));
+        if self.is_accusing(id) && matches!(self.phase, Phase::Running) {
+            self.survival.quitters.push((id, verdict));
+        } else if !self.running.contains_key(&id.0) {
+            self.lose(&[id], verdict);
         } else if self.survival.first.is_some() {
             self.survival.has_spread |= self.survival.fate(id) == Some(Fate::Alive);
             self.dismiss(id);
@@ -208,8 +211,6 @@ impl Job {
         if fates.contains(&None) || !fates.contains(&Some(Fate::Alive)) && !is_lenient {
             return self.fail(verdict);
         }
-        // What a rank does after it has finalized, no other can make up for.
-        self.survival.has_spread |= !fates.contains(&Some(Fate::Alive));
         ids.iter().for_each(|&id| self.declare(id, &verdict.message));
         if self.survival.keeps_going {
             self.sink.say(&format!("{}; the others go on", verdict.message));
@@ -236,10 +237,12 @@ impl Job {
 
     /// Tells every rank, itself too if it lives, that it has failed.
     fn declare(&mut self, id: Process, cause: &str) {
-        let member = self.survival.members.get_mut(&id).filter(|it| it.fate == Fate::Alive);
+        let member = self.survival.members.get_mut(&id).filter(|it| it.fate != Fate::Failed);
         let Some(Member { name: who, fate, .. }) = member else { return };
-        *fate = Fate::Failed;
-        let notice = Notice::Failed { who: *who, cause: oversight::clip(cause) };
+        let notice = match std::mem::replace(fate, Fate::Failed) {
+            Fate::Left => Notice::Gone(*who),
+            _ => Notice::Failed { who: *who, cause: oversight::clip(cause) },
+        };
         self.publish(notice);
         if self.running.contains_key(&id.0) {
             self.survival.kills.push((id, Deadline::after(self.survival.grace)));
@@ -271,22 +274,41 @@ impl Job {
         self.survival.take_verdict().into_iter().for_each(|verdict| self.fail(verdict));
     }
 
+    /// Settles one accusation that is ready for it, and says whether there was one.
+    fn hold_trial(&mut self) -> bool {
+        let is_moot =
+            |each: &Accusation| self.survival.fate(each.whom).is_some_and(|it| it != Fate::Alive);
+        let accusations = &self.survival.accusations;
+        let is_due = |each: &Accusation| each.due.has_passed();
+        let Some(at) =
+            accusations.iter().position(is_moot).or_else(|| accusations.iter().position(is_due))
+        else {
+            return false;
+        };
+        let Accusation { whom, .. } = accusations[at];
+        // The loss of its whole host may turn out to be the cause.
+        if !is_moot(&accusations[at])
+            && self.running.contains_key(&whom.0)
+            && self.fleet.is_in_doubt(self.server.locate(whom).2)
+        {
+            self.survival.accusations[at].due = Deadline::after(ADJOURNMENT);
+            return true;
+        }
+        let accusation = self.survival.accusations.remove(at);
+        self.convict(accusation);
+        self.recall_quitters();
+        true
+    }
+
+    fn recall_quitters(&mut self) {
+        let quitters = std::mem::take(&mut self.survival.quitters);
+        quitters.into_iter().for_each(|(id, verdict)| self.follow(id, verdict));
+    }
+
     /// Does what has become due.
     pub(super) fn check_survival(&mut self) {
-        let is_over = |survival: &Survival, each: &Accusation| {
-            each.due.has_passed()
-                || survival.fate(each.whom).is_some_and(|fate| fate != Fate::Alive)
-        };
-        while let Some(at) =
-            self.survival.accusations.iter().position(|it| is_over(&self.survival, it))
-        {
-            let accusation = self.survival.accusations.remove(at);
-            self.convict(accusation);
-        }
-        if self.survival.accusations.is_empty() {
-            let followers = std::mem::take(&mut self.survival.followers);
-            followers.into_iter().for_each(|(id, verdict)| self.follow(id, verdict));
-        }
+        while self.hold_trial() {}
+        self.recall_quitters();
         for (id, _) in
             Vec::from_iter(self.survival.kills.extract_if(.., |kill| kill.1.has_passed()))
         {
@@ -308,7 +330,7 @@ impl Job {
         self.check_survival();
     }
 
-    pub(super) fn is_accusing(&self, id: Process) -> bool {
+    fn is_accusing(&self, id: Process) -> bool {
         self.survival.accusations.iter().any(|accusation| accusation.by == id)
     }
 }
