@@ -82,13 +82,16 @@ pub fn answer(mut visitor: UnixStream, view: View) {
 /// What each of this user's jobs on this host says, or only that of the `mpiexec` with `pid`.
 pub fn visit(pid: Option<u32>) -> Result<Vec<Result<Status>>> {
     let table = std::fs::read("/proc/net/unix").cannot("read /proc/net/unix")?;
-    let (table, prefix) = (String::from_utf8_lossy(&table), prefix());
+    let (table, prefix) = (
+        String::from_utf8_lossy(&table),
+        pid.map_or_else(prefix, |pid| format!("{}{pid}-", prefix())),
+    );
     let names = table.lines().filter_map(|line| line.rsplit_once(" @")).map(|(_, name)| name);
     let names =
         std::collections::BTreeSet::from_iter(names.filter(|name| name.starts_with(&prefix)));
     let calls = names.into_iter().filter_map(|name| call(name).ok());
     let calls = calls.filter_map(|stream| Some((own_peer(&stream)?, stream)));
-    let mut calls = Vec::from_iter(calls.filter(|call| pid.is_none_or(|pid| pid == call.0)));
+    let mut calls = Vec::from_iter(calls);
     calls.sort_by_key(|call| call.0);
     Ok(calls.into_iter().map(|(pid, stream)| read(pid, stream)).collect())
 }

@@ -86,6 +86,7 @@ impl Channel {
 
     fn mark_ready(&mut self, link: &mut Link, partition: i64) -> Result<()> {
         let partition = self.check_partition(partition)?;
+        link.check_in_force(&self.comm)?;
         if std::mem::replace(&mut self.progress[partition], 1) != 0 {
             fail!(Arg, "partition {partition} is ready already");
         }
@@ -155,7 +156,12 @@ impl Task for Channel {
     }
 
     fn advance(&mut self, link: &mut Link) -> Step {
-        if self.side == Side::Receive {
+        if let Err(cause) = link.check_in_force(&self.comm) {
+            self.in_flight
+                .iter()
+                .for_each(|each| link.pml.interrupt(&mut link.net, each.0, cause.clone()));
+            (self.outstanding, self.error) = (0, Some(cause));
+        } else if self.side == Side::Receive {
             self.match_arrivals(link);
         }
         for at in (0..self.in_flight.len()).rev() {
@@ -201,7 +207,10 @@ pub fn mark_ready(
     let channel = channel(tasks.task(request), Side::Send)?;
     let marked = match running {
         true => partitions.try_for_each(|partition| channel.mark_ready(link, partition)),
-        false => Err(error!(Request, "the partitioned send is not started, or all of it is ready")),
+        false => link.check_in_force(&channel.comm).and(Err(error!(
+            Request,
+            "the partitioned send is not started, or all of it is ready"
+        ))),
     };
     marked.map_err(|error| Failure::new(error, channel.blame()))
 }

@@ -2,7 +2,8 @@
 //!
 //! Members start collective accesses in one order, so they number them alike and any number may be
 //! in flight. A message that fails counts as empty and its error is kept, so that a rank plays its
-//! part to the end for the sake of the others.
+//! part to the end for the sake of the others. After a member's failure that is only the end of the
+//! round, since messages may have been withdrawn and the next would take their places.
 
 use std::sync::Arc;
 
@@ -22,6 +23,10 @@ pub enum Topic {
     /// To an aggregator, or to the keeper of the shared pointer.
     Question,
     Answer,
+    /// Where a rank's bytes lie in an aggregator's window.
+    Pattern,
+    /// The bytes, either way.
+    Data,
 }
 
 /// A topic of one conversation on a file's communicator. Conversation 0 is the shared pointer's.
@@ -30,7 +35,7 @@ pub struct Line<'a>(pub &'a Communicator, pub u32, pub Topic);
 
 impl Line<'_> {
     fn tag(self) -> Tag {
-        Tag(self.1 * 4 + self.2 as u32)
+        Tag(self.1 * 8 + self.2 as u32)
     }
 
     pub fn send_from(self, link: &mut Link, to: Rank, data: Buffer) -> Message {
@@ -107,7 +112,7 @@ pub struct Exchange {
     pub comm: Arc<Communicator>,
     conversation: u32,
     awaited: Awaited,
-    /// The first.
+    /// The first, or else the first that follows from a failure.
     pub error: Option<Error>,
 }
 
@@ -127,8 +132,21 @@ impl Exchange {
         let Some(id) = message.id else { return (0, Vec::new()) };
         let status = self.awaited.completion(id).await;
         let bytes = message.completed(&status);
-        self.error = self.error.take().or(status.error);
+        self.note(status.error);
         (status.len, bytes)
+    }
+
+    pub fn note(&mut self, error: Option<Error>) {
+        if self.error.is_none()
+            || self.breach().is_none() && error.as_ref().is_some_and(Error::is_consequence)
+        {
+            self.error = error;
+        }
+    }
+
+    /// The failure of a member, if that has cost this rank a message.
+    pub fn breach(&self) -> Option<Error> {
+        self.error.clone().filter(Error::is_consequence)
     }
 
     pub async fn finish_all(&mut self, messages: Vec<Message>) {

@@ -35,9 +35,7 @@ impl Window {
         assertions.check_within(A::NO_STORE | A::NO_PUT | A::NO_PRECEDE | A::NO_SUCCEED)?;
         self.check_not_exposed()?;
         self.epochs.fence(!assertions.has(A::NO_SUCCEED))?;
-        // The others are waiting, whatever has become of this member's operations.
-        let settled = self.settle_all(Completion::Remote);
-        settled.and(collective::barrier(&self.comm))
+        collective::barrier_after(&self.comm, self.settle_all(Completion::Remote))
     }
 
     pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {

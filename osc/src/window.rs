@@ -183,12 +183,11 @@ impl Window {
         window.epochs.check_idle()?;
         window.check_not_exposed()?;
         window.attributes.clear(window.index())?;
-        let settled = window.settle_all(Completion::Remote);
-        let met = collective::barrier(&window.comm);
+        let met = collective::barrier_after(&window.comm, window.settle_all(Completion::Remote));
         if let Path::Remote(remote) = &window.path {
             remote.withdraw();
         }
-        window.free().map(|()| settled.and(met))
+        window.free().map(|()| met)
     }
 }
 

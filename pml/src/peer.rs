@@ -8,6 +8,9 @@ use btl::Limits;
 use crate::RequestId;
 use crate::wire::{self, Header};
 
+/// Part of a note, and whether it is the last.
+type Piece = (bool, Vec<u8>);
+
 #[derive(Default)]
 pub struct Peer {
     /// A message shorter than this may go as one frame without queueing. It is zero while there
@@ -26,9 +29,8 @@ pub struct Peer {
     pub limits: Option<Limits>,
     pub lost: Option<Error>,
     /// The backlog, in the order in which its four parts are served.
+    pub notes: VecDeque<Piece>,
     pub control: VecDeque<Header>,
-    /// Pieces, each with whether it is the last of its note.
-    pub notes: VecDeque<(bool, Vec<u8>)>,
     pub sends: VecDeque<RequestId>,
     pub streams: VecDeque<RequestId>,
     listed: bool,

@@ -177,14 +177,9 @@ struct Link<'a, T> {
 }
 
 impl<T: Transport> Link<'_, T> {
-    /// Control frames go first. So a `Cancel` is never overtaken by a later send that reuses the
-    /// request's number.
+    /// Notes go first, and then control frames. So a `Cancel` overtakes no note, and is never
+    /// overtaken by a later send that reuses the request's number.
     fn serve(&mut self) -> Option<()> {
-        while let Some(&header) = self.peer.control.front() {
-            post(self.net, self.to, header, &Buffer::empty(), 0, 0).then_some(())?;
-            self.moved = true;
-            self.peer.control.pop_front();
-        }
         while let Some((last, piece)) = self.peer.notes.front() {
             let header = Header::Note { last: *last };
             let fill = |out: &mut [u8]| header.write(out).copy_from_slice(piece);
@@ -192,6 +187,11 @@ impl<T: Transport> Link<'_, T> {
             (post == Post::Done).then_some(())?;
             self.moved = true;
             self.peer.notes.pop_front();
+        }
+        while let Some(&header) = self.peer.control.front() {
+            post(self.net, self.to, header, &Buffer::empty(), 0, 0).then_some(())?;
+            self.moved = true;
+            self.peer.control.pop_front();
         }
         while let Some(&id) = self.peer.sends.front() {
             self.send(id)?;

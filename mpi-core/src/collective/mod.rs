@@ -278,6 +278,16 @@ pub fn barrier(comm: &Communicator) -> Result<()> {
     run(comm, Call::Barrier, None)
 }
 
+/// A barrier that tells the others that this member's work is done. If another's failure has
+/// spoilt that `work`, it must not be passed, so this member takes part in no collective any more.
+#[inline]
+pub fn barrier_after(comm: &Communicator, work: Result<()>) -> Result<()> {
+    if let Some(cause) = work.as_ref().err().filter(|cause| cause.is_consequence()) {
+        comm.collectives.get(&mut engine::lock().link).broken.get_or_insert(cause.clone());
+    }
+    work.and(barrier(comm))
+}
+
 /// Whether `here` is true on any member.
 pub fn any(comm: &Communicator, here: bool) -> Result<bool> {
     let mut flag = [i64::from(here)];

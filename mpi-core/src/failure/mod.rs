@@ -11,6 +11,7 @@ mod recovery;
 pub(crate) mod sentry;
 mod tolerance;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -248,6 +249,13 @@ impl Link {
             Notice::Revoked(id) => {
                 ANY.store(true, Relaxed);
                 let contexts = Plane::ALL.map(|plane| ContextId::from_bits(*id).plane(plane));
+                // A peer must hear of this before a send is withdrawn, or take the next for it.
+                let sends = self.pml.all_pending().filter(|each| {
+                    each.sent_bytes.is_some() && contexts.contains(&each.pattern.context())
+                });
+                for peer in BTreeSet::from_iter(sends.filter_map(|send| send.peer)) {
+                    self.carry_out(Act::Send(peer, Note::Notice(notice.clone())));
+                }
                 self.pml.revoke(&mut self.net, &contexts);
             }
             Notice::Told => failures.fate.note_told(),

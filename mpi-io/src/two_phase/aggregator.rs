@@ -72,7 +72,7 @@ impl Aggregator {
         });
         let found = &self.bytes[..*outcome.as_ref().unwrap_or(&0)];
         for batch in batches(clients, window.len()) {
-            let patterns: Vec<Message> = exchange.post(Topic::Question, |line, link| {
+            let patterns: Vec<Message> = exchange.post(Topic::Pattern, |line, link| {
                 batch.iter().map(|each| line.receive(link, Some(each.rank), each.pattern)).collect()
             });
             let mut sends = Vec::new();
@@ -84,9 +84,12 @@ impl Aggregator {
                         &found[run.start.min(found.len())..run.end.min(found.len())],
                     );
                 });
-                sends.extend(exchange.post(Topic::Answer, |line, link| {
-                    [verdict(&outcome), data].map(|bytes| line.send(link, client.rank, bytes))
-                }));
+                let verdict = verdict(&exchange.breach().map_or(outcome.clone(), Err));
+                sends.extend([(Topic::Answer, verdict), (Topic::Data, data)].map(
+                    |(topic, bytes)| {
+                        exchange.post(topic, |line, link| line.send(link, client.rank, bytes))
+                    },
+                ));
             }
             exchange.finish_all(sends).await;
         }
@@ -95,13 +98,12 @@ impl Aggregator {
     async fn write(&mut self, exchange: &mut Exchange, window: Range<usize>, clients: &[Client]) {
         let mut coverage = Coverage::new(window.len());
         for batch in batches(clients, window.len()) {
-            let messages: Vec<[Message; 2]> = exchange.post(Topic::Question, |line, link| {
-                let both = |each: &Client| {
-                    [each.pattern, each.data].map(|len| line.receive(link, Some(each.rank), len))
-                };
-                batch.iter().map(both).collect()
-            });
-            for [pattern, data] in messages {
+            let both = |each: &Client| {
+                [(Topic::Pattern, each.pattern), (Topic::Data, each.data)].map(|(topic, len)| {
+                    exchange.post(topic, |line, link| line.receive(link, Some(each.rank), len))
+                })
+            };
+            for [pattern, data] in Vec::from_iter(batch.iter().map(both)) {
                 let (pattern, data) =
                     (exchange.finish(pattern).await.1, exchange.finish(data).await.1);
                 let mut rest = &*data;
@@ -122,6 +124,8 @@ impl Aggregator {
         let outcome = self.with_buffer(|storage, buffer, manner| {
             storage.write(&window, pieces, buffer, manner).map(|()| 0)
         });
+        // Some client's bytes may be missing.
+        let outcome = exchange.breach().map_or(outcome, Err);
         let sends = exchange.post(Topic::Answer, |line, link| {
             clients.iter().map(|each| line.send(link, each.rank, verdict(&outcome))).collect()
         });

@@ -53,6 +53,7 @@ pub async fn run(
     let seat = order.iter().position(|&rank| rank == me);
     let (mut aggregator, mut moved) = (Aggregator::new(&transfer), 0);
     for round in 0..plan.rounds() {
+        exchange.breach().map_or(Ok(()), Err)?;
         let windows =
             order.iter().enumerate().map(|(seat, &rank)| (rank, plan.window(round, seat)));
         let questions: Vec<Question> = windows
@@ -89,15 +90,19 @@ impl Question {
         let (len, writes) = (part.len(), transfer.direction == Direction::Write);
         let data = transfer.data.slice(part.start - stream.start, len);
 
-        let (verdict, incoming) = exchange.post(Topic::Answer, |line, link| {
-            let verdict = (len > 0).then(|| line.receive(link, Some(to), VERDICT_BYTES));
-            (verdict, (len > 0 && !writes).then(|| line.receive_into(link, Some(to), data.clone())))
-        });
-        let sends = exchange.post(Topic::Question, |line, link| {
-            let mut sends = vec![line.send(link, to, encode(&[pattern.len(), len]))];
-            sends.extend((len > 0).then(|| line.send(link, to, pattern)));
-            sends.extend((len > 0 && writes).then(|| line.send_from(link, to, data)));
-            sends
+        let heading = encode(&[pattern.len(), len]);
+        let mut sends =
+            vec![exchange.post(Topic::Question, |line, link| line.send(link, to, heading))];
+        if len == 0 {
+            return Self { sends, verdict: None, incoming: None, len };
+        }
+        let verdict = Some(
+            exchange.post(Topic::Answer, |line, link| line.receive(link, Some(to), VERDICT_BYTES)),
+        );
+        sends.push(exchange.post(Topic::Pattern, |line, link| line.send(link, to, pattern)));
+        let incoming = exchange.post(Topic::Data, |line, link| {
+            sends.extend(writes.then(|| line.send_from(link, to, data.clone())));
+            (!writes).then(|| line.receive_into(link, Some(to), data))
         });
         Self { sends, verdict, incoming, len }
     }
@@ -107,7 +112,7 @@ impl Question {
         exchange.finish_all(self.sends).await;
         if let Some(verdict) = self.verdict {
             let error = error_in(&exchange.finish(verdict).await.1);
-            exchange.error = exchange.error.take().or(error);
+            exchange.note(error);
         }
         match self.incoming {
             Some(incoming) => exchange.finish(incoming).await.0,

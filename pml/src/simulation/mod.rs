@@ -11,7 +11,7 @@ use datatype::Buffer;
 use network::{Bug, Item, Network};
 use world::World;
 
-use crate::{Bounds, Context, Envelope, Mode, Pattern, Pml, Relief, Tag, Urgency, flow};
+use crate::{Bounds, Context, Envelope, Mode, News, Pattern, Pml, Relief, Tag, Urgency, flow};
 
 #[test]
 fn ten_thousand_seeds_agree_with_the_model() {
@@ -101,6 +101,36 @@ fn the_bound_shrinks_again_as_the_receiver_catches_up() {
     }
     pair.settle();
     assert_eq!(pair.flood(), 4);
+}
+
+#[test]
+fn a_revoked_context_fails_what_is_pending_and_what_comes_later_and_no_other() {
+    let mut pair = Pair::new(4, 0);
+    let send = |pair: &mut Pair, context, mode| {
+        let envelope = Envelope { context: Context(context), source: Rank(0), tag: Tag(1) };
+        pair.pmls[0].send(&mut pair.net.port(0), Process(1), envelope, Buffer::empty(), mode)
+    };
+    let (offer, posted) = (send(&mut pair, 0, Mode::Synchronous).unwrap(), pair.post(2));
+    pair.settle();
+    assert_eq!(send(&mut pair, 0, Mode::Standard), None);
+    (0..2).for_each(|me| pair.pmls[me].revoke(&mut pair.net.port(me), &[Context(0)]));
+    pair.settle();
+    let (late_send, late_receive) = (send(&mut pair, 0, Mode::Standard).unwrap(), pair.post(1));
+    for (me, id) in [(0, offer), (0, late_send), (1, posted), (1, late_receive)] {
+        let status = pair.pmls[me].take(id).unwrap();
+        assert_eq!((status.error.unwrap().class(), status.cancelled), (Class::Revoked, false));
+    }
+    assert_eq!(send(&mut pair, 1, Mode::Standard), None);
+}
+
+#[test]
+fn notes_of_any_length_arrive_whole_and_in_order() {
+    let mut pair = Pair::new(0, 0);
+    let notes = [1, 999, 1000, 1001, 5000].map(|len| Vec::from_iter((0..len).map(|at| at as u8)));
+    notes.iter().for_each(|note| pair.pmls[0].send_note(&mut pair.net.port(0), Process(1), note));
+    pair.settle();
+    let heard = Vec::from_iter(std::iter::from_fn(|| pair.pmls[1].next_news()));
+    assert_eq!(heard, notes.map(|note| News::Note(Process(0), note)));
 }
 
 #[test]
