@@ -51,6 +51,51 @@ END
     done
 }
 
+# lose HOST, and later regain HOST: the bridge drops all of its packets, and tells nobody.
+lose() {
+    nft "add table bridge lost_$1
+        add chain bridge lost_$1 passing { type filter hook forward priority 0; }
+        add rule bridge lost_$1 passing iifname net$1 drop
+        add rule bridge lost_$1 passing oifname net$1 drop"
+}
+
+regain() {
+    nft "delete table bridge lost_$1"
+}
+
+# connections HOST PID: the process's own port and its peer's, for each of its TCP connections.
+connections() {
+    on "$1" ss -Htnp state established |
+        awk -v owner="pid=$2," 'index($0, owner) { gsub(/[^ ]*:/, ""); print $3, $4 }'
+}
+
+# obstruct HOST OWN_PORT PEERS_PORT VERDICT: a firewall turns on one connection's arriving packets.
+obstruct() {
+    on "$1" nft "add table inet firewall
+        add chain inet firewall arriving { type filter hook input priority 0; }
+        add rule inet firewall arriving tcp dport $2 tcp sport $3 tcp flags & rst == 0 ${*:4}"
+}
+
+# Fails if a host has shared memory, or a file in /dev/shm or in $TMPDIR.
+nothing_left() {
+    local left
+    # shellcheck disable=SC2016
+    left=$(everywhere sh -c 'find /dev/shm ${TMPDIR:+"$TMPDIR"} -mindepth 1; tail -n +2 /proc/sysvipc/shm')
+    [ -z "$left" ] || { echo "this was left: $left" >&2 && false; }
+}
+
+# For many short jobs, where `start_sshd` would take most of the time. As under ssh, the command
+# gets a session of its own, and does not die with its caller.
+imitate_ssh() {
+    export KEEL_SSH=/usr/bin/imitation-ssh
+    cat >$KEEL_SSH <<END
+#!/bin/bash
+$(declare -p anchor)
+exec nsenter -t "\${anchor[\$1]}" -n -u -m -i setsid --fork --wait sh -c "\${*:2}"
+END
+    chmod +x $KEEL_SSH
+}
+
 start_sshd() {
     local keys=/etc/ssh/test
     mkdir -p $keys

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -41,6 +42,8 @@ pub enum Launcher {
 pub struct Job {
     words: Vec<OsString>,
     ranks: usize,
+    flags: Vec<String>,
+    folder: Option<PathBuf>,
     env: Vec<(OsString, OsString)>,
     launcher: Launcher,
     allowed: Duration,
@@ -52,6 +55,8 @@ impl Job {
         Self {
             words: vec![program.as_ref().into()],
             ranks: 1,
+            flags: Vec::new(),
+            folder: None,
             env: Vec::new(),
             launcher: Launcher::Keel,
             allowed: Duration::from_secs(120),
@@ -68,6 +73,17 @@ impl Job {
 
     pub fn launcher(self, launcher: Launcher) -> Self {
         Self { launcher, ..self }
+    }
+
+    /// Flags for the launcher, with spaces between.
+    pub fn flags(mut self, flags: &str) -> Self {
+        self.flags.extend(flags.split_whitespace().map(String::from));
+        self
+    }
+
+    /// The working directory.
+    pub fn folder(self, folder: impl AsRef<Path>) -> Self {
+        Self { folder: Some(folder.as_ref().into()), ..self }
     }
 
     pub fn deadline(self, allowed: Duration) -> Self {
@@ -107,12 +123,15 @@ impl Job {
             Launcher::Direct => Command::new(&self.words[0]),
         };
         xtask::clear_mpi_environment(&mut command);
-        let ranks = ["-n".to_owned(), self.ranks.to_string()];
+        let flags = [&self.flags[..], &["-n".to_owned(), self.ranks.to_string()]].concat();
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder).env("PWD", folder);
+        }
         match self.launcher {
-            Launcher::Keel => command.args(ranks).args(&self.words),
+            Launcher::Keel => command.args(flags).args(&self.words),
             Launcher::Hydra => {
                 command.env("LD_LIBRARY_PATH", dist().lib());
-                command.arg("mpiexec.mpich").args(ranks).args(&self.words)
+                command.arg("mpiexec.mpich").args(flags).args(&self.words)
             }
             Launcher::Direct => command.args(&self.words[1..]),
         };
@@ -134,6 +153,12 @@ impl Running {
     #[track_caller]
     pub fn await_stdout(&mut self, text: &str, times: usize) -> String {
         or_panic(self.0.await_stdout(|stdout| stdout.matches(text).count() >= times))
+    }
+
+    /// Waits until `text` has appeared on standard error.
+    #[track_caller]
+    pub fn await_stderr(&mut self, text: &str) {
+        or_panic(self.0.await_stderr(|stderr| stderr.contains(text)));
     }
 
     #[track_caller]
@@ -160,7 +185,7 @@ impl Finished {
     /// Checks that the job failed with exactly one `keel:` line, which holds all of `parts`.
     #[track_caller]
     pub fn fails_saying(self, parts: &[&str]) -> Self {
-        let said: Vec<_> = self.stderr.lines().filter(|line| line.starts_with("keel: ")).collect();
+        let said = self.messages();
         let is_right = matches!(said[..], [line] if parts.iter().all(|part| line.contains(part)));
         assert!(self.code != 0 && is_right, "expected one message with {parts:?} from {}", self.0);
         self

@@ -13,6 +13,7 @@
 
 mod job;
 pub mod suites;
+pub mod survival;
 pub mod visit;
 
 use std::io::Write;
@@ -39,6 +40,22 @@ pub fn compile(name: &str) -> PathBuf {
         return compile_against(or_panic(Original::named(&original)), name);
     }
     let (source, program) = paths("keel", name);
+    or_panic(dist().compile(&source, &program));
+    program
+}
+
+#[track_caller]
+pub fn compile_with_openmp(name: &str) -> PathBuf {
+    let (source, program) = paths("openmp", name);
+    or_panic(dist().compile_with_flags(&["-fopenmp"], &source, &program));
+    program
+}
+
+/// The program made from `examples/{name}.c`.
+#[track_caller]
+pub fn compile_example(name: &str) -> PathBuf {
+    let source = xtask::root().join("examples").join(name).with_added_extension("c");
+    let (_, program) = paths("examples", name);
     or_panic(dist().compile(&source, &program));
     program
 }

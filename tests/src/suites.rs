@@ -190,6 +190,7 @@ impl Setup {
         let job = job.launcher(self.launcher).transport(self.transport).ranks(self.ranks);
         let job = job.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", logs.path().join("loader"));
         let outcome = job.deadline(self.allowed).run().exits_with(code);
+        assert!(!outcome.reports_deadlock(), "{outcome}");
 
         let keel = dist().lib().join(self.abi.soname()).canonicalize().unwrap();
         let mut loaded = Vec::new();

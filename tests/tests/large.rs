@@ -19,6 +19,11 @@ fn a_message_past_4_gib_arrives_whole() {
 }
 
 #[test]
+fn a_collectives_total_passes_4_gib() {
+    passes("large_collectives");
+}
+
+#[test]
 fn one_sided_sizes_and_displacements_pass_32_bits() {
     passes("one_sided/large");
 }

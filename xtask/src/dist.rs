@@ -42,8 +42,12 @@ impl Dist {
 
     /// Compiles one C file with this installation's `mpicc`, unless `output` is up to date.
     pub fn compile(&self, source: &Path, output: &Path) -> Result<()> {
-        let mpicc = &mut Command::new(self.bin("mpicc"));
-        compile_with(mpicc, &self.prefix.join("include/mpi.h"), source, output)
+        self.compile_with_flags(&[], source, output)
+    }
+
+    pub fn compile_with_flags(&self, flags: &[&str], source: &Path, output: &Path) -> Result<()> {
+        let mut mpicc = Command::new(self.bin("mpicc"));
+        compile_with(mpicc.args(flags), &self.prefix.join("include/mpi.h"), source, output)
     }
 }
 

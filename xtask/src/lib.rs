@@ -2,6 +2,7 @@
 //! run whole jobs. The job tests use it as a library.
 
 pub mod bench;
+pub mod chaos;
 pub mod cluster;
 pub mod conformance;
 pub mod demo;

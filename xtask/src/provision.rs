@@ -17,6 +17,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("cc", "gcc"),
     ("readelf", "binutils"),
     ("ip", "iproute2"),
+    ("nft", "nftables"),
     ("unshare", "util-linux"),
     ("pip3", "python3-pip"),
     ("mpiexec.mpich", "mpich"),

@@ -27,6 +27,18 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl Outcome {
+    /// Keel's lines of standard error.
+    pub fn messages(&self) -> Vec<&str> {
+        self.stderr.lines().filter(|line| line.starts_with("keel: ")).collect()
+    }
+
+    /// Whether Keel ended the job as deadlocked, or warned that it might be.
+    pub fn reports_deadlock(&self) -> bool {
+        self.messages().iter().any(|line| line.contains("deadlock"))
+    }
+}
+
 /// Dropping it kills whatever is left of the command.
 pub struct Supervised {
     command: String,
@@ -84,10 +96,18 @@ impl Supervised {
 
     /// Waits until standard output satisfies `is_there`, and returns it.
     pub fn await_stdout(&mut self, is_there: impl Fn(&str) -> bool) -> Result<String> {
-        eventually(self.deadline, || self.has_ended() || is_there(&self.stdout()));
-        let stdout = self.stdout();
-        ensure!(is_there(&stdout), "the awaited output never came from {}", self.outcome());
-        Ok(stdout)
+        self.await_output(0, is_there)
+    }
+
+    pub fn await_stderr(&mut self, is_there: impl Fn(&str) -> bool) -> Result<String> {
+        self.await_output(1, is_there)
+    }
+
+    fn await_output(&mut self, index: usize, is_there: impl Fn(&str) -> bool) -> Result<String> {
+        eventually(self.deadline, || self.has_ended() || is_there(&self.read(index)));
+        let text = self.read(index);
+        ensure!(is_there(&text), "the awaited output never came from {}", self.outcome());
+        Ok(text)
     }
 
     /// Whether the command ended before its deadline. It sleeps meanwhile, so as not to disturb a

@@ -66,9 +66,8 @@ fn no_rank_outlives_mpiexec_or_its_helper() {
 #[test]
 fn a_host_that_falls_silent_is_given_up_whether_or_not_bytes_wait_for_it() {
     for action in ["true", "kill -USR1 $launcher"] {
-        let script = format!(
-            "export KEEL_TIMEOUT=2; {NOTING} ip link set netb nomaster; {action}; await ended; wait $!"
-        );
+        let script =
+            format!("export KEEL_TIMEOUT=2; {NOTING} lose b; {action}; await ended; wait $!");
         fails(&script, 1, &["helper on b", "stopped answering"]);
     }
 }
@@ -78,7 +77,7 @@ fn a_rank_that_prints_does_not_outlive_the_host_of_mpiexec() {
     let script = r#"start_sshd
         ranks='echo $$ >pid; while echo x; do sleep 0.05; done'
         on a env KEEL_TIMEOUT=2 mpiexec -H b sh -c "$ranks" >/dev/null &
-        await test -s pid; ip link set neta nomaster
+        await test -s pid; lose a
         await test ! -e /proc/"$(cat pid)"; wait $!"#;
     fails(script, 1, &["helper on b", "stopped answering"]);
 }

@@ -77,6 +77,14 @@ programs! {
 }
 
 #[test]
+fn millions_of_sends_to_a_busy_receiver_take_bounded_memory() {
+    for transport in Transport::ALL {
+        let job = Job::new(compile("bounded_memory")).ranks(3).transport(transport);
+        passes(job.env("KEEL_BUFFER", "2M").env("KEEL_BUFFER_MAX", "6M"));
+    }
+}
+
+#[test]
 fn a_tool_sets_and_measures() {
     for transport in Transport::ALL {
         let folder = tempfile::tempdir().unwrap();

@@ -1,5 +1,6 @@
 //! The suites that take minutes or gigabytes. They run one case at a time, and end in a table.
 
+mod chaos;
 mod long;
 mod mpi4py;
 mod mpich;
@@ -27,7 +28,7 @@ pub struct Options {
 impl Options {
     /// The part that is quick enough for every change.
     pub fn slice() -> Self {
-        let filters = ["mpich/attr/", "mpich/group/", "mpich/topo/", "mpi4py/quick"];
+        let filters = ["mpich/attr/", "mpich/ft/", "mpich/group/", "mpich/topo/", "mpi4py/quick"];
         Self {
             filters: filters.map(String::from).to_vec(),
             btl: "sm".into(),
@@ -82,6 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
     let dist = dist::build_or_find()?;
     let mut report = Report::default();
     long::run(options, &mut report)?;
+    chaos::run(options, &dist, &mut report)?;
     mpi4py::run(options, &dist, &mut report)?;
     mpich::run(options, &dist, &mut report)?;
 

@@ -97,6 +97,7 @@ impl Case {
             outcome.stderr.contains(self.wheel_module.banner),
             "it did not run on Keel\n{outcome}"
         );
+        ensure!(!outcome.reports_deadlock(), "a deadlock was reported\n{outcome}");
         ensure!(tests == ALL_TESTS || !self.modules.is_empty(), "only {tests} ran");
         ensure!(
             skips <= self.most_skips,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::testlist::{self, Line};
+use super::testlist::{self, Expected, FAULT_TOLERANCE, Line};
 use super::{Options, Report, keep};
 use crate::dist::Dist;
 use crate::supervise::Supervised;
@@ -89,7 +89,23 @@ fn build(top: &Path, lines: &[Line]) -> Result<()> {
 }
 
 pub(super) fn run(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
-    PARTS.iter().try_for_each(|part| run_part(part, options, dist, report))
+    PARTS.iter().try_for_each(|part| run_part(part, options, dist, report))?;
+    run_fault_tolerance(options, dist, report)
+}
+
+/// These count towards no language's total.
+fn run_fault_tolerance(options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
+    let name = format!("mpich/{FAULT_TOLERANCE}");
+    if !options.may_want(&format!("{name}/")) {
+        return Ok(());
+    }
+    let suite = Suite { top: install(&PARTS[0])?, dist, options };
+    let mut lines = testlist::read(&suite.top, FAULT_TOLERANCE)?;
+    lines.retain(|line| options.wants(&format!("mpich/{}", line.name())));
+    if !lines.is_empty() {
+        report.row(&name, || suite.run(&lines, &mut Tally::default()));
+    }
+    Ok(())
 }
 
 fn run_part(part: &Part, options: &Options, dist: &Dist, report: &mut Report) -> Result<()> {
@@ -172,9 +188,14 @@ impl Suite<'_> {
         job.env("KEEL_BTL", &self.options.btl).env("MPIEXEC_TIMEOUT", seconds.to_string());
         // With no room in the universe, the tests of spawning pass without spawning.
         job.env("MPIEXEC_UNIVERSE_SIZE", "1000");
+        if line.expected == Expected::Survival {
+            job.arg("--keep-going");
+        }
         job.envs(line.variables.iter().cloned()).args(["-n", &line.ranks.to_string()]);
         job.arg(format!("./{}", line.program)).args(&line.arguments);
         let outcome = Supervised::spawn(job, Duration::from_secs(seconds) + SLACK)?.finish()?;
+        // A line that expects a failure would take the detector's verdict for one.
+        ensure!(!outcome.reports_deadlock(), "a deadlock was reported by {outcome}");
         let output = format!("{}{}", outcome.stdout, outcome.stderr);
         ensure!(line.expected.is_met(outcome.code, &output), "{outcome}");
         Ok(())

@@ -6,7 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// Fortran, which is read apart, C++, and what tests MPICH's own extensions or only measures.
+/// The tests of ULFM. They go beyond the standard, and MPICH itself passes few of them.
+pub const FAULT_TOLERANCE: &str = "ft";
+
+/// Fortran and fault tolerance, which are read apart, C++, and what tests MPICH's own extensions
+/// or only measures.
 const LEFT_OUT: [&str; 8] = ["f77", "f90", "f08", "cxx", "impls", "ckpoint", "ft", "perf"];
 
 /// How a job must end, by the line's `resultTest`.
@@ -19,6 +23,9 @@ pub enum Expected {
     Failure,
     /// With another status, having said "No Errors" and nothing else.
     CleanFailure,
+    /// Under `--keep-going`, having said "No Errors" once beside Keel's word of each death. Some
+    /// survivors exit with the error that they expected, so the status says nothing.
+    Survival,
 }
 
 impl Expected {
@@ -31,6 +38,7 @@ impl Expected {
             Self::Success => code == 0 && good.len() == 1 && bad.is_empty(),
             Self::Failure => code != 0,
             Self::CleanFailure => code != 0 && !good.is_empty() && bad.is_empty(),
+            Self::Survival => good.len() == 1 && bad.iter().all(|line| line.starts_with("keel: ")),
         }
     }
 }
@@ -66,8 +74,13 @@ impl Line {
             ranks: ranks.unwrap_or(2),
             ..Self::default()
         };
+        let is_of_ulfm = folder == FAULT_TOLERANCE;
         for (key, value) in words.filter_map(|word| word.split_once('=')) {
             match key {
+                "strict" | "xfail" if is_of_ulfm => {}
+                "resultTest" if is_of_ulfm && value == "TestStatusNoErrors" => {
+                    line.expected = Expected::Survival;
+                }
                 "strict" if value.eq_ignore_ascii_case("false") => return None,
                 "arg" => line.arguments.push(value.to_owned()),
                 "env" => {
