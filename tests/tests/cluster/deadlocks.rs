@@ -38,8 +38,8 @@ fn a_message_that_an_outage_holds_up_is_no_deadlock() {
     let script = format!(
         r#"{STOPWATCH} start_sshd
         on a mpiexec -hosts a:2,b:2 "$LINK" fatal >out 2>&1 &
-        ready 4; read -r own peers < <(connections a $(<pid.1)); obstruct a $own $peers drop
-        touch enough; sleep 5; on a nft flush ruleset; wait $!; grep -v ready out | sort"#
+        job=$!; ready 4; read -r own peers < <(connections a $(<pid.1)); obstruct a $own $peers drop
+        touch enough; sleep 5; on a nft flush ruleset; wait $job || echo $?; grep -v ready out | sort"#
     );
     prints(&script, "rank 0 survives\nrank 1 survives\nrank 2 survives\nrank 3 survives\n");
 }
