@@ -1,12 +1,38 @@
 //! `keel status` and `mpiexec --timeout`: the view of a job that is still running.
 
+use std::io::Read;
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::process::Command;
 
+use nix::libc;
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tests::{Finished, Job, Launcher, Running, dist, skip};
 
 use crate::{Stage, eventually, job, who};
+
+const NOBODY: u32 = 65534;
+
+/// Gives the test's thread a network of its own, where `keel status` can find no other job.
+fn is_alone() -> bool {
+    if let Err(why) = unshare(CloneFlags::CLONE_NEWNET) {
+        skip(format_args!("it needs root, for a namespace: {why}"));
+        return false;
+    }
+    xtask::capture(Command::new("ip").args(["link", "set", "lo", "up"])).unwrap();
+    true
+}
+
+/// A connection to the socket of the one job in this thread's network.
+fn call_the_job() -> UnixStream {
+    let table = std::fs::read_to_string("/proc/thread-self/net/unix").unwrap();
+    let mut names = table.lines().filter_map(|line| Some(line.rsplit_once(" @")?.1));
+    let name = names.find(|name| name.starts_with("keel-status")).unwrap();
+    UnixStream::connect_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
+}
 
 /// Rank 0 computes until `go`, and the other three wait for it.
 fn slow_job() -> (Stage, Running) {
@@ -30,6 +56,9 @@ fn await_view(running: &Running, part: &str) -> String {
 
 #[test]
 fn like_ranks_are_grouped_and_the_job_is_not_disturbed() {
+    if !is_alone() {
+        return;
+    }
     let (stage, running) = slow_job();
     let view = await_view(&running, &waiters());
     assert!(view.contains(&format!("{}: running", who(0))), "{view}");
@@ -50,6 +79,9 @@ fn like_ranks_are_grouped_and_the_job_is_not_disturbed() {
 
 #[test]
 fn a_stopped_rank_holds_up_no_answer() {
+    if !is_alone() {
+        return;
+    }
     let (stage, running) = slow_job();
     await_view(&running, &waiters());
     stage.stop(3);
@@ -63,28 +95,51 @@ fn a_stopped_rank_holds_up_no_answer() {
 
 #[test]
 fn another_user_is_told_nothing() {
-    if !nix::unistd::geteuid().is_root() {
-        return skip("only root can be another user");
+    if !is_alone() {
+        return;
     }
     // The installation may lie where that user cannot look.
     let folder = tempfile::tempdir().unwrap();
     std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
     let keel = folder.path().join("keel");
-    xtask::capture(std::process::Command::new("install").arg(dist().bin("keel")).arg(&keel))
-        .unwrap();
+    xtask::capture(Command::new("install").arg(dist().bin("keel")).arg(&keel)).unwrap();
 
     let (stage, running) = slow_job();
     await_view(&running, &waiters());
-    let nobody = Job::new("setpriv").args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
+    let nobody = Job::new("setpriv").arg(format!("--reuid={NOBODY}"));
     let asking = nobody.arg(keel).args(["status", &running.pid().to_string()]);
     let refused = asking.launcher(Launcher::Direct).run().fails_saying(&[]);
     assert!(refused.stdout.is_empty() && !refused.stderr.contains("MPI_Recv"), "{}", *refused);
+
+    // `mpiexec` must refuse too, and not leave that to its visitor's manners.
+    let visitor = std::thread::spawn(|| {
+        // SAFETY: the call takes integers. Unlike libc's function, it changes only this thread.
+        assert_eq!(unsafe { libc::syscall(libc::SYS_setresuid, -1, NOBODY, -1) }, 0);
+        call_the_job()
+    });
+    assert_eq!(visitor.join().unwrap().read(&mut [0]).unwrap(), 0);
     stage.cue("go");
     assert_eq!(running.finish().success().stderr, "");
 }
 
 #[test]
+fn visitors_that_never_read_hold_nothing_up() {
+    if !is_alone() {
+        return;
+    }
+    let (stage, running) = slow_job();
+    let silent = Vec::from_iter((0..100).map(|_| call_the_job()));
+    await_view(&running, &waiters());
+    stage.cue("go");
+    assert_eq!(running.finish().success().stderr, "");
+    drop(silent);
+}
+
+#[test]
 fn a_process_that_is_no_mpiexec_is_an_error() {
+    if !is_alone() {
+        return;
+    }
     let own = std::process::id() as i32;
     status(own, &[]).fails_saying(&[&own.to_string()]);
 }
