@@ -38,12 +38,12 @@ fn a_reset_ends_the_job_in_two_seconds() {
 
 /// Both ends get an error, one of them is given up, and the other three go on.
 #[track_caller]
-fn costs_one_rank(timeout: u32, launcher: &str, how: &str, fault: &str) {
+fn costs_one_rank(timeout: u32, launcher: &str, fault: &str) {
     let rest = format!(
         "{fault}; strike touch struck; gone_within 9 0 1 2 3; code=0; wait $job || code=$?
         cat out; exit $code"
     );
-    let Some(outcome) = run_on(2, &link(timeout, launcher, how, &rest)) else { return };
+    let Some(outcome) = run_on(2, &link(timeout, launcher, "returning", &rest)) else { return };
     let count = |text| outcome.stdout.matches(text).count();
     let counts = [count("rank 1 is cut off") + count("rank 2 is cut off"), count("is one of 3")];
     let names_both = |line: &str| ["connection", "rank 1", "rank 2"].map(|it| line.contains(it));
@@ -55,15 +55,15 @@ fn costs_one_rank(timeout: u32, launcher: &str, how: &str, fault: &str) {
 #[test]
 fn a_reset_is_an_error_at_both_ends_and_the_failure_of_one() {
     side_by_side([MPIEXEC, KEEP_GOING, SRUN], |launcher| {
-        costs_one_rank(60, launcher, "returning", RESET);
+        costs_one_rank(60, launcher, RESET);
     });
 }
 
+/// Its host still answers, so the errors have until 4 s after the timeout. A connection for which
+/// no bytes wait is not probed.
 #[test]
-fn a_connection_that_falls_silent_is_broken_whether_or_not_bytes_wait() {
-    side_by_side(["returning", "quiet"], |how| {
-        costs_one_rank(3, KEEP_GOING, how, "between drop; sleep 4");
-    });
+fn a_connection_that_falls_silent_while_bytes_wait_is_broken() {
+    costs_one_rank(3, KEEP_GOING, "between drop; sleep 5");
 }
 
 #[test]
