@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::net::TcpStream;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use base::{Deadline, Process, Result, Secret, Settings};
@@ -30,7 +31,11 @@ impl Cards for Card {
 }
 
 fn node(me: u32) -> Node {
-    let (me, settings, secret) = (Process(me), &Settings::default(), &Secret([1; 32]));
+    node_with(me, &Settings::default())
+}
+
+fn node_with(me: u32, settings: &Settings) -> Node {
+    let (me, secret) = (Process(me), &Secret([1; 32]));
     let tcp = Tcp::probe(settings, true).unwrap();
     let card = Card(tcp.card());
     let started = tcp.start(Job { me, size: 2, neighbours: &[], secret, settings }, &card).unwrap();
@@ -63,10 +68,33 @@ fn first_contact(free: usize) -> Option<String> {
     nodes[0].ledger.lost.pop().map(|(_, cause)| cause.to_string())
 }
 
-fn a_listener_that_cannot_accept_sleeps() {
-    let mut node = node(0);
-    let port = u16::from_le_bytes([node.card.0[16], node.card.0[17]]);
-    let _caller = TcpStream::connect(("127.0.0.1", port)).unwrap();
+/// The limit leaves room for two dials, and none is gained by closing a spare.
+fn ranks_that_dial_each_other_with_their_last_descriptors_are_told(
+    room: [File; 2],
+    mut nodes: [Node; 2],
+) {
+    let limit = room[1].as_raw_fd() as u64 + 1;
+    setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
+    let _hoard = hoard(0);
+    drop(room);
+    for (me, other) in [(0, 1), (1, 0)] {
+        let (card, other) = (nodes[other].card.clone(), Process(other as u32));
+        assert!(nodes[me].endpoint.reach(other, &card).unwrap());
+        assert_eq!(nodes[me].endpoint.send(other, 0, 0, |_| {}), Post::Done);
+    }
+    let deadline = Deadline::after(PATIENCE);
+    while nodes.iter().all(|node| node.ledger.lost.is_empty()) {
+        assert!(!deadline.has_passed());
+        for node in &mut nodes {
+            node.service.run();
+            node.endpoint.poll(&mut node.ledger);
+        }
+    }
+    let mut losses = nodes.iter().flat_map(|node| &node.ledger.lost);
+    assert!(losses.all(|(_, cause)| cause.message().contains("RLIMIT_NOFILE")));
+}
+
+fn a_listener_that_cannot_accept_sleeps_and_in_the_end_refuses(mut node: Node, caller: TcpStream) {
     // Not even the spare descriptor is below this limit.
     setrlimit(Resource::RLIMIT_NOFILE, 3, 3).unwrap();
     let is_readable = |node: &Node, within| {
@@ -75,6 +103,11 @@ fn a_listener_that_cannot_accept_sleeps() {
     assert!(is_readable(&node, PATIENCE));
     let mut runs = (0..3).map(|_| (node.service.run(), is_readable(&node, Duration::ZERO)));
     assert!(runs.any(|(again_in, readable)| again_in.is_some() && !readable));
+    let deadline = Deadline::after(PATIENCE);
+    while !base::fd::wait_readable(&caller, Deadline::after(Duration::from_millis(10))).unwrap() {
+        assert!(!deadline.has_passed());
+        node.service.run();
+    }
 }
 
 #[test]
@@ -91,5 +124,13 @@ fn a_shortage_raises_the_limit_or_names_it_and_never_spins() {
     );
     assert_eq!(first_contact(2), None);
 
-    a_listener_that_cannot_accept_sleeps();
+    // The limit can only fall from here on.
+    let room = [(); 2].map(|()| File::open("/dev/null").unwrap());
+    let mut impatient = Settings::default();
+    impatient.timeout = Duration::from_millis(200);
+    let (pair, deaf) = ([node(0), node(1)], node_with(0, &impatient));
+    let port = u16::from_le_bytes([deaf.card.0[16], deaf.card.0[17]]);
+    let caller = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    ranks_that_dial_each_other_with_their_last_descriptors_are_told(room, pair);
+    a_listener_that_cannot_accept_sleeps_and_in_the_end_refuses(deaf, caller);
 }

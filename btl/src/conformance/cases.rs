@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use base::{Deadline, Process};
+use base::{Class, Deadline, Process};
 
 use super::ledger::LONGEST_ITEM;
 use super::{Item, PATIENCE, Rank, run};
@@ -313,6 +313,66 @@ pub fn an_unused_endpoint_closes_alone<C: Component>() {
         if rank.me == SENDER {
             rank.endpoint.close();
             rank.wait_until("the close", |rank| rank.endpoint.is_closed());
+        }
+        rank.meet();
+    });
+}
+
+pub fn the_end_of_a_watched_peer_is_reported_and_told_from_its_leaving<C: Component>() {
+    for (closes, class) in [(false, Class::ProcFailed), (true, Class::ProcAborted)] {
+        run::<C>(2, |mut rank| {
+            let other = rank.other();
+            if rank.me == SENDER {
+                rank.meet();
+                rank.send(other, &[SMALL]);
+                rank.drain();
+                closes.then(|| rank.endpoint.close());
+                return rank.drain();
+            }
+            rank.limits(other);
+            rank.endpoint.watch(other);
+            rank.endpoint.patrol(&mut rank.ledger);
+            assert_eq!(rank.ledger.lost, []);
+            rank.meet();
+            let deadline = Deadline::after(PATIENCE);
+            while rank.ledger.lost.is_empty() {
+                assert!(!deadline.has_passed());
+                rank.poll();
+                rank.endpoint.patrol(&mut rank.ledger);
+            }
+            let lost = rank.ledger.lost.iter().map(|(peer, cause)| (*peer, cause.class()));
+            assert_eq!(Vec::from_iter(lost), [(other, class)]);
+            assert_eq!(rank.ledger.arrived[other.index()], [SMALL]);
+        });
+    }
+}
+
+pub fn abandoning_a_peer_delivers_its_last_frames_and_spares_the_others<C: Component>() {
+    let (doomed, spared, judge) = (Process(0), Process(1), Process(2));
+    run::<C>(3, |mut rank| {
+        if rank.me == judge {
+            rank.expect(doomed, &[SMALL]);
+            rank.meet();
+            rank.expect(spared, &[SMALL]);
+            rank.meet();
+            rank.meet();
+            rank.endpoint.abandon(doomed, &mut rank.ledger);
+            assert_eq!(rank.ledger.arrived[doomed.index()], [SMALL; 20]);
+            rank.send(spared, &[SMALL]);
+            rank.drain();
+            rank.meet();
+            return assert_eq!(rank.ledger.lost, []);
+        }
+        for turn in [doomed, spared] {
+            rank.send(judge, &[SMALL][..usize::from(rank.me == turn)]);
+            rank.drain();
+            rank.meet();
+        }
+        rank.send(judge, &[SMALL; 19][..if rank.me == doomed { 19 } else { 0 }]);
+        rank.drain();
+        rank.meet();
+        if rank.me == spared {
+            rank.expect(judge, &[SMALL]);
         }
         rank.meet();
     });

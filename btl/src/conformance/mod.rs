@@ -33,6 +33,8 @@ macro_rules! conformance_suite {
             an_idle_endpoint_can_sleep
             closing_delivers_everything
             an_unused_endpoint_closes_alone
+            the_end_of_a_watched_peer_is_reported_and_told_from_its_leaving
+            abandoning_a_peer_delivers_its_last_frames_and_spares_the_others
         }
     };
     ($component:ty: $($case:ident)+) => {

@@ -13,11 +13,21 @@ use world::World;
 
 use crate::{Bounds, Context, Envelope, Mode, News, Pattern, Pml, Relief, Tag, Urgency, flow};
 
-#[test]
-fn ten_thousand_seeds_agree_with_the_model() {
-    for seed in 0..10_000 {
+fn run_seeds(count: u64) {
+    for seed in 0..count {
         assert!(catch_unwind(|| World::run(seed, None)).is_ok(), "seed {seed} failed");
     }
+}
+
+#[test]
+fn ten_thousand_seeds_agree_with_the_model() {
+    run_seeds(10_000);
+}
+
+#[test]
+#[ignore = "it takes minutes: cargo xtask conformance simulation"]
+fn a_hundred_thousand_seeds_agree_with_the_model() {
+    run_seeds(100_000);
 }
 
 #[test]

@@ -1,5 +1,7 @@
-//! The test programs of the `tests` crate that need its `long` feature, and the others again,
-//! compiled against the header of each ABI's original.
+//! The long tests: those of the `tests` crate that need its `long` feature, the simulators, and the
+//! job tests again, compiled against the header of each ABI's original.
+
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -8,6 +10,7 @@ use crate::originals::Original;
 use crate::{capture, cargo};
 
 const SUITES: [&str; 2] = ["matrix", "large"];
+const SIMULATED: [&str; 2] = ["fault", "pml"];
 const JOB_TESTS: [&str; 4] = ["semantics", "one_sided", "files", "processes"];
 
 pub(super) fn run(options: &Options, report: &mut Report) -> Result<()> {
@@ -23,6 +26,14 @@ pub(super) fn run(options: &Options, report: &mut Report) -> Result<()> {
             }
         }
     }
+    for package in SIMULATED {
+        let case = format!("simulation/{package}");
+        let libtest =
+            format!("test --package {package} --lib -- --include-ignored a_hundred_thousand");
+        if options.wants(&case) {
+            report.row(&case, || tally(&mut cargo(&libtest)));
+        }
+    }
     for (original, suite) in
         Original::ALL[..3].iter().flat_map(|each| JOB_TESTS.map(|suite| (each, suite)))
     {
@@ -30,14 +41,15 @@ pub(super) fn run(options: &Options, report: &mut Report) -> Result<()> {
         if options.wants(&case) {
             let mut libtest = cargo(&format!("test --package tests --test {suite}"));
             libtest.env("TEST_ORIGINAL", original.name).env("CI", "true");
-            report.row(&case, || {
-                let output = capture(&mut libtest)?;
-                let tally = output
-                    .rsplit_once("test result: ok. ")
-                    .and_then(|(_, rest)| rest.split(';').next());
-                Ok(tally.context("no test ran")?.to_owned())
-            });
+            report.row(&case, || tally(&mut libtest));
         }
     }
     Ok(())
+}
+
+fn tally(libtest: &mut Command) -> Result<String> {
+    let output = capture(libtest)?;
+    let tally =
+        output.rsplit_once("test result: ok. ").and_then(|(_, rest)| rest.split(';').next());
+    Ok(tally.filter(|tally| *tally != "0 passed").context("no test ran")?.to_owned())
 }
