@@ -229,7 +229,8 @@ impl Endpoint for SmEndpoint {
     }
 
     fn watch(&mut self, peer: Process) {
-        self.watched.extend(self.neighbours.binary_search(&peer).ok());
+        let member = self.neighbours.binary_search(&peer).ok();
+        self.watched.extend(member.filter(|member| !self.watched.contains(member)));
     }
 
     fn patrol(&mut self, sink: &mut impl Sink) {

@@ -37,7 +37,7 @@ pub use crate::networks::is_own_address;
 pub use crate::port::{Port, Session};
 pub use crate::reception::Reception;
 pub use crate::socket::Socket;
-pub use crate::vigil::{SILENT, Vigil};
+pub use crate::vigil::{SILENT, Vigil, is_silence};
 
 pub struct Tcp {
     listener: Socket,

@@ -74,6 +74,7 @@ pub struct Race {
     next_start: Deadline,
     attempts: Vec<Attempt>,
     failures: Vec<(SocketAddr, Failure)>,
+    has_connected: bool,
     has_heard: bool,
 }
 
@@ -84,6 +85,7 @@ impl Race {
             next_start: Deadline::after(Duration::ZERO),
             attempts: Vec::new(),
             failures: Vec::new(),
+            has_connected: false,
             has_heard: false,
         }
     }
@@ -105,6 +107,11 @@ impl Race {
         self.has_heard
     }
 
+    /// Whether no kernel has taken a connection.
+    pub fn is_unanswered(&self) -> bool {
+        !self.has_connected
+    }
+
     /// What became of each address that was tried.
     pub fn causes(&self) -> String {
         let failed =
@@ -123,6 +130,7 @@ impl Race {
         let mut at = 0;
         while at < self.attempts.len() {
             let outcome = self.attempts[at].advance(course)?;
+            self.has_connected |= matches!(self.attempts[at].stage, Stage::Greeting(_));
             let is_greeted =
                 matches!(&self.attempts[at].stage, Stage::Greeting(h) if h.is_greeted());
             if is_greeted && !std::mem::replace(&mut self.has_heard, true) {

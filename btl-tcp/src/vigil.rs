@@ -8,11 +8,16 @@
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use base::Deadline;
+use base::{Deadline, Error};
 
 use crate::socket::Socket;
 
 pub const SILENT: &str = "its host has stopped answering (KEEL_TIMEOUT)";
+
+/// Whether a peer was lost because its host answers nothing.
+pub fn is_silence(cause: &Error) -> bool {
+    cause.message().ends_with(SILENT)
+}
 
 /// The kernel knocks twice in this time.
 const KNOCK_FOR: Duration = Duration::from_millis(1200);

@@ -86,7 +86,12 @@ impl<R: Roll> Table<R> {
     }
 
     pub fn take(&mut self, round: u64) -> Option<Vote> {
-        self.untaken.remove(&round)
+        let decision = self.untaken.remove(&round)?;
+        // A table is kept for good, since nobody knows when the last latecomer has been answered.
+        if self.untaken.is_empty() && self.votes.is_empty() && self.inbox.is_empty() {
+            (self.untaken, self.votes, self.inbox) = Default::default();
+        }
+        Some(decision)
     }
 
     pub fn receive(&mut self, from: Process, ballot: Ballot) {

@@ -21,6 +21,7 @@ use agreement::Table;
 pub use agreement::{Ballot, Roll, Vote};
 use base::{Directory, Name, Process};
 use ring::Ring;
+pub use ring::Ward;
 use serde::{Deserialize, Serialize};
 
 /// A fact that every process of the job is to learn.
@@ -53,7 +54,12 @@ impl Notice {
 pub enum Note {
     /// The sender now watches the receiver.
     Hello,
-    Welcome,
+    /// The answer, which is repeated when it changes.
+    Welcome {
+        is_resting: bool,
+    },
+    /// It says nothing.
+    Knock,
     Notice(Notice),
     Ballot(Ballot),
 }
@@ -132,9 +138,13 @@ impl<R: Roll> Witness<R> {
         self.out.range(..self.me).count() == self.me.index() && !self.is_outcast()
     }
 
-    /// The process that this one watches, and whether it has shown that it knows.
-    pub fn ward(&self) -> Option<(Process, bool)> {
+    pub fn ward(&self) -> Option<Ward> {
         self.ring.as_ref()?.ward()
+    }
+
+    /// Says whether this process may now exit with no further word.
+    pub fn rest(&mut self, is_resting: bool) {
+        self.ring.iter_mut().for_each(|ring| ring.rest(is_resting, &mut self.acts));
     }
 
     /// Whether this process watches and is watched, as far as it has to.
@@ -155,14 +165,19 @@ impl<R: Roll> Witness<R> {
         if self.is_outcast() || !self.known.insert(notice.gist()) {
             return;
         }
-        if let Notice::Failed { who, .. } | Notice::Gone(who) = notice {
-            self.out.insert(self.directory.number(who));
-        }
+        let is_one_fewer = match notice {
+            Notice::Failed { who, .. } | Notice::Gone(who) => {
+                self.out.insert(self.directory.number(who))
+            }
+            Notice::Revoked(_) | Notice::Told => false,
+        };
         if let Some(ring) = &mut self.ring {
             ring.spread(&notice, &self.out, &mut self.acts);
         }
         self.acts.push_back(Act::Heed(notice));
-        self.adapt();
+        if is_one_fewer {
+            self.adapt();
+        }
     }
 
     /// For a process that is out, and that nobody needs to be told of.
@@ -178,8 +193,8 @@ impl<R: Roll> Witness<R> {
         }
         match (note, &mut self.ring) {
             (Note::Hello, Some(ring)) => ring.greet(from, &mut self.acts),
-            (Note::Welcome, Some(ring)) => ring.note_welcome(from),
-            (Note::Hello | Note::Welcome, None) => {}
+            (Note::Welcome { is_resting }, Some(ring)) => ring.note_welcome(from, is_resting),
+            (Note::Hello | Note::Welcome { .. }, None) | (Note::Knock, _) => {}
             (Note::Notice(notice), _) => self.announce(notice),
             (Note::Ballot(ballot), _) => match self.tables.get_mut(&ballot.table) {
                 Some(table) => {

@@ -72,6 +72,7 @@ pub fn attach(level: ThreadLevel) -> Result<()> {
 pub fn detach_session() -> Result<()> {
     let mut state = STATE.lock();
     if state.users == 1 {
+        engine::lock().link.rest(true);
         job::deliver(|_| true);
     }
     state.detach(false)
@@ -110,6 +111,8 @@ impl State {
             if is_first {
                 dynamic::meet_parents()?;
             }
+        } else {
+            engine::lock().link.rest(false);
         }
         Ok(())
     }

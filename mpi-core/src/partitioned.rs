@@ -40,6 +40,7 @@ struct Channel {
     matched: Option<usize>,
     /// Each with the offset and length of its data.
     in_flight: Vec<(RequestId, usize, usize)>,
+    /// That of this round.
     error: Option<Error>,
 }
 
@@ -144,7 +145,7 @@ impl Channel {
 impl Task for Channel {
     fn start(&mut self, link: &mut Link) -> Result<()> {
         self.progress.fill(0);
-        self.matched = None;
+        (self.matched, self.error) = (None, None);
         self.outstanding = match self.side {
             Side::Send => self.progress.len(),
             Side::Receive => self.peer.map_or(0, |_| 1),
@@ -167,7 +168,10 @@ impl Task for Channel {
         for at in (0..self.in_flight.len()).rev() {
             if let Some(status) = link.pml.take(self.in_flight[at].0) {
                 let (_, offset, len) = self.in_flight.swap_remove(at);
-                self.note_arrival(offset, len);
+                self.note_arrival(
+                    offset,
+                    if status.error.as_ref().is_some_and(Error::is_consequence) { 0 } else { len },
+                );
                 self.error = self.error.take().or(status.error);
             }
         }
@@ -180,7 +184,7 @@ impl Task for Channel {
             bytes: self.matched.unwrap_or(self.buffer.len()),
             cancelled: false,
         });
-        Step::Done(status, self.error.take())
+        Step::Done(status, self.error.clone())
     }
 
     fn blame(&self) -> Option<Blame> {
@@ -223,9 +227,12 @@ pub fn has_arrived(request: Request, partition: i64) -> Result<bool, Failure> {
         let partition = channel
             .check_partition(partition)
             .map_err(|error| Failure::new(error, channel.blame()))?;
-        Ok(!running
-            || channel.partition_bytes != 0
-                && channel.progress[partition] == channel.partition_bytes)
+        let is_whole =
+            channel.partition_bytes != 0 && channel.progress[partition] == channel.partition_bytes;
+        match channel.error.clone().filter(Error::is_consequence) {
+            Some(cause) if !is_whole => Err(Failure::new(cause, channel.blame())),
+            _ => Ok(!running || is_whole),
+        }
     };
     let answer = engine::lock()
         .test_for(|engine| Some(arrived(engine)).filter(|answer| !matches!(answer, Ok(false))));

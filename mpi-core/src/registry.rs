@@ -330,6 +330,7 @@ impl Transports {
             }
         };
         sentry::patrol_seldom();
+        crate::comm::Ties::allow();
         Ok(tcp.open_doors(directory))
     }
 

@@ -8,7 +8,7 @@ use oversight::{Blocked, Call, Message, Place, Sight};
 use pml::{Context, Pending, Unmatched};
 
 use crate::Comm;
-use crate::comm::{ContextId, Plane};
+use crate::comm::{ContextId, Plane, Ties};
 use crate::engine::{Engine, Focus, Manner};
 use crate::lifecycle::{self, ThreadLevel};
 
@@ -66,7 +66,7 @@ impl Engine {
                 },
             });
         }
-        let acquaintances = self.link.net.foreign_peers().and_then(|peers| jobs_of(&peers));
+        let acquaintances = self.foreign_senders(&mut places).and_then(|peers| jobs_of(&peers));
         let threads = std::fs::read_dir("/proc/self/task").map_or(usize::MAX, Iterator::count);
         Sight::Blocked(Blocked {
             calls,
@@ -78,6 +78,21 @@ impl Engine {
                 && threads > self.lingerers.all.len() + 1,
             acquaintances: acquaintances.unwrap_or_default(),
         })
+    }
+
+    /// The processes of other jobs that could end a wait. `None` if any could.
+    fn foreign_senders(&self, places: &mut Places) -> Option<Vec<Process>> {
+        let mut peers = self.link.net.foreign_peers()?;
+        let pending = || self.link.pml.all_pending();
+        // A request outlives its communicator.
+        let is_orphan =
+            |each: Pending| each.peer.is_none() && places.of(each.pattern.context()).is_none();
+        if !peers.is_empty() && !pending().any(is_orphan) {
+            let mut tied = Ties::all();
+            tied.extend(pending().filter_map(|each| each.peer));
+            peers.retain(|peer| tied.contains(peer));
+        }
+        Some(peers)
     }
 
     fn messages_in(&self, focus: Focus, places: &mut Places) -> Vec<Pending> {

@@ -186,6 +186,7 @@ impl Window {
         let Some(rank) = self.member(rank)? else { return Ok(None) };
         let (len, datatype) = (datatype.bytes(count)?, &datatype.map);
         self.epochs.check_open(rank)?;
+        self.check_alive(rank)?;
         let part = &self.parts[rank.index()];
         // Only its target knows what is attached to a dynamic window.
         let size = if self.flavor == Flavor::Dynamic { isize::MAX } else { part.size };

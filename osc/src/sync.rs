@@ -170,7 +170,7 @@ impl Window {
 
     /// A dead member's part stays mapped, but what is put there reaches nobody.
     #[inline(always)]
-    fn check_alive(&self, target: Rank) -> Result<()> {
+    pub(crate) fn check_alive(&self, target: Rank) -> Result<()> {
         #[cold]
         fn look_up(process: Process) -> Result<()> {
             let loss = engine::lock().link.pml.loss(process).cloned();

@@ -225,13 +225,18 @@ impl Pml {
     fn take_back(&mut self, from: Process, envelope: Envelope, send: RequestId) {
         let is_it = |message: &Message| message.from == from && message.send == Some(send);
         let Some(message) = self.unexpected.withdraw(&envelope, is_it) else { return };
+        self.discard(message);
+        self.peers.tell(from, Header::Cancelled { send });
+    }
+
+    /// For one that has been withdrawn from matching.
+    pub(crate) fn discard(&mut self, message: Message) {
         self.flow.note_matched(&message);
         if let Data::Stashed(id) = message.data {
             self.requests.detach(id);
         }
         if !matches!(message.data, Data::Remote { .. }) {
-            self.earn_back(from, message.len);
+            self.earn_back(message.from, message.len);
         }
-        self.peers.tell(from, Header::Cancelled { send });
     }
 }

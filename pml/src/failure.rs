@@ -83,6 +83,23 @@ impl Pml {
         for (id, cause) in Vec::from_iter(doomed) {
             self.break_off(id, cause);
         }
+        self.discard_revoked(net);
+        self.push(net);
+    }
+
+    /// Frees the messages that can never be received, and their senders' credit. Those whose senders
+    /// still wait are taken back by them. More may be on their way, so it is to be repeated.
+    pub fn discard_revoked(&mut self, net: &mut impl Transport) {
+        if self.trouble.revoked.is_empty() {
+            return;
+        }
+        let doomed = self.unexpected.iter_mut().filter(|(envelope, message)| {
+            message.send.is_none() && self.trouble.revoked.contains(&envelope.context)
+        });
+        for envelope in Vec::from_iter(doomed.map(|(envelope, _)| *envelope)) {
+            let message = self.unexpected.withdraw(&envelope, |message| message.send.is_none());
+            message.into_iter().for_each(|message| self.discard(message));
+        }
         self.push(net);
     }
 

@@ -128,6 +128,11 @@ impl Pml {
         self.flow.probed = Some(from);
     }
 
+    /// The source of the latest probe that found nothing.
+    pub fn probed(&self) -> Option<Process> {
+        self.flow.probed.flatten()
+    }
+
     /// Buffers more for starved senders. Call it when this process has been stuck for a while.
     pub fn relieve(&mut self, net: &mut impl Transport, urgency: Urgency) -> Relief {
         // `None` stands for any source.

@@ -36,6 +36,11 @@ impl Pml {
         owned.filter_map(|(id, _)| self.pending(id))
     }
 
+    /// Whether anything has been sent to `peer`, or matched from it.
+    pub fn has_met(&self, peer: Process) -> bool {
+        self.peers.get(peer).is_some()
+    }
+
     /// The pattern of a receive from any source that has matched nothing.
     pub fn open_wildcard(&self, id: RequestId) -> Option<Pattern> {
         let request = &self.requests[id];

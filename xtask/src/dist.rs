@@ -17,6 +17,8 @@ const LINKS: &[(&str, &str)] = &[
     ("bin/mpif90", "mpicc"),
     ("bin/mpif77", "mpicc"),
     ("include/mpi_abi.h", "abi/mpi.h"),
+    // Open MPI declares its extensions there.
+    ("include/mpi-ext.h", "mpi.h"),
 ];
 const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
 /// C's names, C++'s, and Fortran's.

@@ -12,6 +12,7 @@ use crate::handshake::Verdict;
 use crate::networks::common_bits;
 use crate::race::{Course, Race, Standing};
 use crate::socket::Socket;
+use crate::vigil::SILENT;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -81,7 +82,12 @@ impl Dial {
             Standing::Lost { hopeful } => {
                 let patience = self.patience.get_or_insert(Deadline::after(context.timeout));
                 if !hopeful || patience.has_passed() {
-                    fail!(ProcFailed, "cannot connect to {peer} at {}", race.causes());
+                    let verdict = if hopeful && race.is_unanswered() {
+                        format!("; {SILENT}")
+                    } else {
+                        String::new()
+                    };
+                    fail!(ProcFailed, "cannot connect to {peer} at {}{verdict}", race.causes());
                 }
                 self.stage = Stage::Resting(Deadline::after(self.pause));
                 self.pause = (2 * self.pause).min(LONGEST_PAUSE);

@@ -4,6 +4,7 @@ mod context;
 mod create;
 mod inter;
 mod retired;
+mod ties;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -14,6 +15,7 @@ use coll::Members;
 pub(crate) use context::Series;
 pub use context::{ContextId, Plane};
 use parking_lot::Mutex;
+pub(crate) use ties::Ties;
 
 use crate::attribute::{Attributed, Attributes};
 use crate::engine::EngineCell;
@@ -38,6 +40,7 @@ pub struct Communicator {
     pub(crate) collectives: EngineCell<collective::State>,
     pub(crate) send_buffer: EngineCell<Option<buffered::Attached>>,
     pub(crate) ledger: Ledger,
+    _ties: Ties,
     children: AtomicU64,
     series: Series,
     pub topology: Option<Arc<Topology>>,
@@ -94,6 +97,7 @@ impl Communicator {
             }
         };
         Self {
+            _ties: Ties::to(&peers, inter.as_ref().map(|inter| &inter.local)),
             id,
             rank,
             peers,

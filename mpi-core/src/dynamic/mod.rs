@@ -21,7 +21,7 @@ use stream::Stream;
 use crate::comm::{ContextId, Plane};
 use crate::errhandler::{Handled, Slot};
 use crate::lifecycle::facts;
-use crate::{Communicator, Group, Peer, collective, engine};
+use crate::{Communicator, Group, Peer, collective, engine, p2p};
 
 /// Waits for another job, a slice of time at once. The service thread moves whatever is pending
 /// meanwhile, but only this thread can run the callbacks that become due.
@@ -59,8 +59,17 @@ impl Communicator {
         self.check_disjoint(&remote)?;
         let theirs = ContextId::from_bits(theirs as u64);
         let inter = self.join(remote, ours, theirs, self.errhandler().inherit());
-        // It proves the way between the jobs, and leaves a connection that shows a death.
-        collective::barrier(&inter).map(|()| inter)
+        let paired = inter.pair_up();
+        collective::barrier_after(&inter, paired).map(|()| inter)
+    }
+
+    /// Gives every member a connection to the other group, which shows its death there.
+    fn pair_up(&self) -> Result<()> {
+        let (ours, theirs) = (self.size(), self.peers().size());
+        let pairs = (self.rank().0..ours.max(theirs)).step_by(ours as usize);
+        let swap =
+            |pair| p2p::swap_words(self, Plane::Leaders, Rank(pair % theirs), pml::Tag(0), &[]);
+        pairs.map(|pair| swap(pair).map(drop)).fold(Ok(()), Result::and)
     }
 
     /// `MPI_Comm_join`. It takes no byte from the socket that the other end's call did not send.

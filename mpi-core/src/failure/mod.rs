@@ -20,6 +20,7 @@ use base::{Class, Deadline, Directory, Error, Process, Result, error};
 use btl::Transport;
 pub use fate::follow;
 use fault::{Act, Note, Notice, Relay, Witness};
+use hashbrown::HashMap;
 use oversight::Word;
 use pml::News;
 pub(crate) use recovery::{Electorate, Ledger};
@@ -27,12 +28,14 @@ pub use tolerance::note_handler;
 
 use crate::comm::{ContextId, Plane};
 use crate::engine::{Engine, Link};
-use crate::{Communicator, Facts};
+use crate::{Communicator, Facts, lifecycle};
 
 /// A rank often dies just after its part in a collective, which then gets this long to finish.
 const RIPE_AFTER: Duration = Duration::from_millis(250);
 /// How long a suspicion waits for word from the rank that watches the suspect.
 const SUSPECT_FOR: Duration = Duration::from_millis(500);
+
+const SEEK_EVERY: Duration = Duration::from_millis(400);
 
 /// The key under which each rank publishes its host's name, for its obituary.
 pub(crate) const HOST_KEY: &str = "hostname";
@@ -43,6 +46,13 @@ static ANY: AtomicBool = AtomicBool::new(false);
 #[inline(always)]
 pub fn is_any_known() -> bool {
     ANY.load(Relaxed)
+}
+
+/// Whether there had been any traffic with a peer before it was sought.
+#[derive(PartialEq, Eq)]
+enum Tie {
+    None,
+    Some,
 }
 
 struct Casualty {
@@ -71,6 +81,10 @@ pub(crate) struct Failures {
     is_closed: bool,
     /// A connection has broken since then.
     has_lost_last_words: bool,
+    /// The peers that were watched because something had long been waiting for them.
+    sought: HashMap<Process, Tie>,
+    /// Those that something waited for at the last look, and when the next is due.
+    awaited: (BTreeSet<Process>, Deadline),
     /// Peers that are lost, and may have yet to be judged.
     accused: Vec<Process>,
 }
@@ -93,6 +107,8 @@ impl Failures {
             is_parting: false,
             is_closed: false,
             has_lost_last_words: false,
+            sought: HashMap::new(),
+            awaited: (BTreeSet::new(), Deadline::after(SEEK_EVERY)),
             accused: Vec::new(),
         }
     }
@@ -109,6 +125,10 @@ impl Failures {
     fn is_awaiting_judgement(&mut self) -> bool {
         self.accused.retain(|&peer| !self.witness.is_out(peer) && !self.witness.is_outcast());
         !self.accused.is_empty()
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.failed.len()
     }
 
     pub(crate) fn is_in_ring(&self) -> bool {
@@ -147,18 +167,23 @@ impl Failures {
     fn suspect(&mut self, peer: Process, cause: Error) {
         let (is_foreign, has_left) = (peer.0 >= self.size, cause.class() == Class::ProcAborted);
         self.accused.push(peer);
-        let ward = self.witness.ward().filter(|ward| ward.0 == peer);
+        let ward = self.witness.ward().filter(|ward| ward.process == peer);
+        // When ranks leave one by one, a new ward may have gone before it was called.
+        let was_free = ward.is_some_and(|ward| ward.is_resting.unwrap_or(self.has_seen_departure));
         match self.directory.name(peer) {
             _ if self.witness.is_out(peer) || self.witness.is_outcast() => {}
             _ if self.is_closed => self.has_lost_last_words = true,
-            _ if has_left && ward.is_none() => self.witness.shun(peer),
+            // Those who were connected to it can tell whether it has died.
+            _ if is_foreign && (has_left || self.sought.get(&peer) == Some(&Tie::None)) => {
+                self.witness.shun(peer);
+            }
+            _ if has_left && self.relay == Relay::Launcher => self.witness.shun(peer),
             Some(peer) if self.relay == Relay::Launcher => {
                 line::tell(&Word::Lost { peer, cause: oversight::clip(cause.message()) });
             }
             _ if is_foreign => self.announce_end(peer, Some(cause.to_string())),
-            // When ranks leave one by one, a new ward may have gone before it was called.
-            _ if has_left || ward == Some((peer, false)) && self.has_seen_departure => {
-                self.announce_end(peer, None);
+            _ if has_left || was_free && !btl_tcp::is_silence(&cause) => {
+                self.announce_end(peer, None)
             }
             _ if ward.is_some() => self.accuse(peer, &cause),
             _ => self.suspects.push((peer, cause, Deadline::after(SUSPECT_FOR))),
@@ -169,10 +194,17 @@ impl Failures {
         if self.witness.is_out(peer) {
             return;
         }
-        let host = crate::job::published_host(peer).unwrap_or("another host".to_owned());
-        let cause =
-            format!("{peer} on {host} has failed, as {} found: {cause}", crate::lifecycle::who());
-        self.announce_end(peer, Some(cause));
+        let name = crate::job::published_host(peer).unwrap_or("another host".to_owned());
+        // To find each of a silent host's ranks by itself would take a timeout for each.
+        let placement = &lifecycle::facts().placement;
+        let host = Some(placement.host_of(peer.0))
+            .filter(|&host| btl_tcp::is_silence(cause) && host != placement.host_of(self.me.0));
+        let others = host.into_iter().flat_map(|host| placement.members(host)).map(Process);
+        for each in [peer].into_iter().chain(others) {
+            let cause =
+                format!("{each} on {name} has failed, as {} found: {cause}", lifecycle::who());
+            self.announce_end(each, Some(cause));
+        }
     }
 }
 
@@ -262,6 +294,40 @@ impl Link {
         }
     }
 
+    /// Watches the peers that have long been waited for, if the launcher does not. The rank whose
+    /// ward they are may be stopped, and one of another job may have had no connection to this one.
+    fn seek_awaited(&mut self) {
+        let Self { pml, net, failures, .. } = self;
+        let is_unwatched = |peer: &Process| {
+            (peer.0 >= failures.size || failures.relay == Relay::Peers && *peer != failures.me)
+                && !failures.sought.contains_key(peer)
+        };
+        if failures.is_closed || !failures.awaited.1.has_passed() {
+            return;
+        }
+        let peers = pml.all_pending().filter_map(|each| each.peer).chain(pml.probed());
+        let now = (BTreeSet::from_iter(peers.filter(is_unwatched)), Deadline::after(SEEK_EVERY));
+        let before = std::mem::replace(&mut failures.awaited, now).0;
+        for &peer in before
+            .intersection(&failures.awaited.0)
+            .filter(|&&it| pml.loss(it).is_none())
+            .collect::<Vec<_>>()
+        {
+            failures.sought.insert(peer, if pml.has_met(peer) { Tie::Some } else { Tie::None });
+            if lifecycle::facts().neighbours.binary_search(&peer).is_ok() {
+                net.watch(peer);
+            }
+            // Whatever is sent makes a connection, which shows an end.
+            pml.send_note(net, peer, &Note::Knock.encode());
+        }
+    }
+
+    /// Says whether the process may now exit with no further word.
+    pub(crate) fn rest(&mut self, is_resting: bool) {
+        self.failures.witness.rest(is_resting);
+        self.attend();
+    }
+
     /// To an outcast it is all the others that have failed.
     fn cast_out(&mut self, cause: &Error) {
         let me = self.failures.me;
@@ -298,7 +364,9 @@ impl Link {
 impl Engine {
     /// All that time alone brings about. Says whether anything has changed.
     fn patrol(&mut self) -> bool {
+        self.link.seek_awaited();
         let Link { pml, net, failures, .. } = &mut self.link;
+        pml.discard_revoked(net);
         net.patrol(&mut pml.sink());
         let due = Vec::from_iter(failures.suspects.extract_if(.., |each| each.2.has_passed()));
         due.into_iter().for_each(|(peer, cause, _)| failures.accuse(peer, &cause));

@@ -182,12 +182,13 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
         }
     }
     // Each is collected while later ones are still on their way.
+    let mut lookout = Lookout::default();
     for index in 0..batch.size() {
         let request = batch.get(index)?;
         match request.filter(|_| consume == Consume::Yes).and_then(|each| engine.take_plain(each)) {
             Some(completion) => batch.complete(index, index, completion),
             None => {
-                let completion = engine.wait_and_collect(batch, request, consume)?;
+                let completion = engine.wait_and_collect(batch, &mut lookout, request, consume)?;
                 batch.complete(index, index, completion);
             }
         }
@@ -195,21 +196,41 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
     Ok(true)
 }
 
+/// Ends a wait for all requests once any of them has something to report.
+#[derive(Default)]
+struct Lookout {
+    /// Only a new failure can change the answer.
+    failures_seen: usize,
+    has_found: bool,
+}
+
+impl Lookout {
+    #[inline(always)]
+    fn is_cut_short(&mut self, engine: &mut Engine, batch: &impl Batch) -> bool {
+        let failures = engine.link.failures.count();
+        if std::mem::replace(&mut self.failures_seen, failures) != failures {
+            self.has_found |= engine.first_hindered(batch).is_some();
+        }
+        self.has_found
+    }
+}
+
 impl Guard {
     #[inline(never)]
     fn wait_and_collect(
         &mut self,
         batch: &impl Batch,
+        lookout: &mut Lookout,
         request: Option<Request>,
         consume: Consume,
     ) -> Result<Completion> {
         let Some(request) = request else { return Ok(Completion::EMPTY) };
         // It may be stale by now, if it stands in the array twice.
         let state = self.wait_on(focus_on(request), |engine| {
-            let is_cut_short = |engine: &mut Engine| {
-                engine.link.failures.has_any() && engine.first_hindered(batch).is_some()
-            };
-            engine.settled(request).map(Some).or_else(|| is_cut_short(engine).then_some(None))
+            engine
+                .settled(request)
+                .map(Some)
+                .or_else(|| lookout.is_cut_short(engine, batch).then_some(None))
         });
         Ok(match state {
             Some(state) => self.report(request, state?, consume),

@@ -58,6 +58,8 @@ pub enum Flag {
     Tag,
     Timeout,
     KeepGoing,
+    /// The same, unless its value is `no`.
+    WithFaultTolerance,
     Help,
     Version,
     /// It stands for these words.
@@ -90,6 +92,7 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["tag-output"], Flag::Tag),
     (&["timeout"], Flag::Timeout),
     (&["keep-going", "disable-auto-cleanup", "enable-recovery"], Flag::KeepGoing),
+    (&["with-ft"], Flag::WithFaultTolerance),
     (&["h", "help"], Flag::Help),
     (&["V", "version"], Flag::Version),
     (&["oversubscribe", "allow-run-as-root", "use-hwthread-cpus"], Flag::Needless(0)),

@@ -187,6 +187,7 @@ impl Reader {
             Flag::Label => style.label = Label::Rank,
             Flag::Tag => style.label = Label::Tag,
             Flag::KeepGoing => options.keeps_going = true,
+            Flag::WithFaultTolerance => options.keeps_going = self.word("ulfm, mpi or no")? != "no",
             Flag::Timeout => options.time_limit = self.read("seconds", time_limit)?,
             Flag::Short(flag, value) => {
                 [value, flag].into_iter().for_each(|word| self.words.push_front(word.into()));

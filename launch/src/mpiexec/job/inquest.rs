@@ -21,7 +21,7 @@ const BETWEEN_SURVEYS: Duration = Duration::from_secs(1);
 const WARN_AFTER: Duration = Duration::from_secs(6);
 /// How long a view waits for ranks that do not answer.
 const PATIENCE: Duration = Duration::from_secs(1);
-const MOST_VISITORS: usize = 16;
+const MOST_SURVEYS: usize = 16;
 
 pub(super) enum Purpose {
     Witness,
@@ -58,6 +58,11 @@ impl Inquest {
         Self { next_search, ..Self::default() }
     }
 
+    /// More visitors then wait their turn.
+    pub fn is_busy(&self) -> bool {
+        self.surveys.len() >= MOST_SURVEYS
+    }
+
     pub fn due(&self) -> impl Iterator<Item = Deadline> {
         self.surveys.iter().filter_map(|survey| survey.until).chain(self.next_search)
     }
@@ -72,7 +77,6 @@ impl Job {
         let (ids, until) = match (&purpose, self.inquest.witness) {
             (Purpose::Witness, Some(witness)) => (witness.0..witness.0 + 1, None),
             (Purpose::Witness | Purpose::Deadlock, _) => (0..u32::MAX, None),
-            (Purpose::Status(_), _) if self.inquest.surveys.len() >= MOST_VISITORS => return,
             _ => (0..u32::MAX, Some(Deadline::after(PATIENCE))),
         };
         let awaited = self.running.range(ids.clone()).map(|(&id, _)| Process(id));

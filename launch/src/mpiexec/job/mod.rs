@@ -235,15 +235,20 @@ impl Job {
         self.fleet.flush();
         let tap = self.tap.as_ref().and_then(|(_, tap)| tap.poll_fd());
         let is_tapping = tap.is_some();
-        let office = self.office.as_ref().map(Office::poll_fd);
-        let fds = self.fleet.poll_fds().chain(office).chain(tap).chain(self.sink.poll_fd());
+        let office = self.office.as_ref().filter(|_| !self.inquest.is_busy());
+        let fds = self
+            .fleet
+            .poll_fds()
+            .chain(office.map(Office::poll_fd))
+            .chain(tap)
+            .chain(self.sink.poll_fd());
         let is_running = matches!(self.phase, Phase::Running);
         let due = self.survival.due().filter(|_| is_running).chain(self.inquest.due());
         let due = due.chain(self.fleet.due()).chain(latest).chain(self.alarm());
         let mut ready = self.signals.wait(fds, due)?;
 
         self.fleet.serve(&mut ready);
-        match self.office.as_ref().filter(|_| ready.next() == Some(true)).map(Office::visitors) {
+        match office.filter(|_| ready.next() == Some(true)).map(Office::visitors) {
             Some(Ok(all)) => all.into_iter().for_each(|each| self.survey(Purpose::Status(each))),
             Some(Err(_)) => self.office = None,
             None => {}
