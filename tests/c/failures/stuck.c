@@ -24,6 +24,18 @@ static void use_openmp(void) {
     CHECK_EQ(threads, 3);
 }
 
+/* Each rank holds the lock of its own part, and wants its neighbour's. */
+static void lock_crosswise(void) {
+    MPI_Win win;
+    void *base;
+    MPI_Win_allocate(4, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, right, 0, win);
+    MPI_Get(data, 4, MPI_BYTE, right, 0, 4, MPI_BYTE, win);
+    MPI_Win_unlock(right, win);
+}
+
 static void *send_when_told(void *unused) {
     await_event("go");
     MPI_Send(data, 4, MPI_BYTE, 1, 5, WORLD);
@@ -105,6 +117,8 @@ static int deadlock(const char *how) {
         MPI_Irecv(data, 4, MPI_BYTE, MPI_ANY_SOURCE, 5, comm, &requests[0]);
         MPI_Issend(data + 4, 4, MPI_BYTE, right, 6, comm, &requests[1]);
         MPI_Waitall(2, requests, statuses);
+    } else if (IS("locks")) {
+        lock_crosswise();
     } else if (IS("bereaved")) {
         MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
         lose(2);

@@ -2,6 +2,7 @@
  * lists the cases. */
 #include "failure.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 static unsigned seed;
@@ -88,6 +89,22 @@ static void revoking_ends_what_waits_and_what_follows(void) {
     check_agreement(comm, MPI_SUCCESS, everyone());
     check_shrinks_to(comm, everyone());
     WORKS(MPI_Comm_free(&comm));
+}
+
+static void revoking_ends_partitioned_transfers(void) {
+    MPI_Comm comm = copy_of_world();
+    MPI_Request request;
+    if (rank % 2)
+        WORKS(MPI_Precv_init(data, 2, 8, MPI_BYTE, rank - 1, 0, comm, MPI_INFO_NULL, &request));
+    else
+        WORKS(MPI_Psend_init(data, 2, 8, MPI_BYTE, rank + 1, 0, comm, MPI_INFO_NULL, &request));
+    WORKS(MPI_Start(&request));
+    if (rank % 2 == 0)
+        WORKS(MPI_Pready(0, request));
+    WORKS(MPI_Barrier(WORLD));
+    if (rank == 0)
+        WORKS(MPIX_Comm_revoke(comm));
+    FAILS(MPI_Wait(&request, IGNORE), MPIX_ERR_REVOKED);
 }
 
 static void a_revocation_reaches_ranks_that_have_yet_to_make_the_communicator(void) {
@@ -326,6 +343,74 @@ static void ranks_die_during_shrinking(void) {
     check_members(comm, living);
 }
 
+/* The survivors keep in step by it, whatever else fails on some of them. */
+static int only_these_are_left(int living) {
+    int flag = ~(1 << rank);
+    MPIX_Comm_agree(WORLD, &flag);
+    return ~flag == living;
+}
+
+static int has_worked(int code) {
+    if (code != MPI_SUCCESS)
+        FAILS(code, FAILED);
+    return code == MPI_SUCCESS;
+}
+
+/* A fence may fail, but one that succeeds has brought the data. */
+static void ranks_die_during_fences(void) {
+    MPI_Win win;
+    static int memory;
+    int *own = &memory;
+    if (seed / 2 % 2)
+        WORKS(MPI_Win_create(own, sizeof *own, 1, MPI_INFO_NULL, WORLD, &win));
+    else
+        WORKS(MPI_Win_allocate(sizeof *own, 1, MPI_INFO_NULL, WORLD, &own, &win));
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    const int living = everyone() & ~doom_three();
+    for (int round = 1; !only_these_are_left(living); round++) {
+        int is_open = has_worked(MPI_Win_fence(0, win));
+        if (is_open)
+            has_worked(MPI_Put(&round, 1, MPI_INT, right, 0, 1, MPI_INT, win));
+        if (has_worked(MPI_Win_fence(0, win)) && is_open)
+            CHECK_EQ(*own, round);
+    }
+}
+
+/* The ranks' blocks take turns in the file, so that they pass through other ranks. A call may fail,
+ * but one that succeeds has moved all of its bytes. */
+static void ranks_die_during_collective_io(void) {
+    enum { BLOCK = 100, BLOCKS = 200, BYTES = BLOCK * BLOCKS };
+    static unsigned char stored[BYTES + GUARD_BYTES];
+    MPI_File file;
+    MPI_Info info;
+    MPI_Datatype blocks;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "romio_cb_write", "enable");
+    MPI_Info_set(info, "romio_cb_read", "enable");
+    MPI_Info_set(info, "cb_nodes", "3");
+    MPI_Info_set(info, "cb_buffer_size", "16384");
+    MPI_Type_vector(BLOCKS, BLOCK, BLOCK * size, MPI_BYTE, &blocks);
+    MPI_Type_commit(&blocks);
+    WORKS(MPI_File_open(WORLD, "data", MPI_MODE_RDWR | MPI_MODE_CREATE, info, &file));
+    WORKS(MPI_File_set_view(file, rank * BLOCK, MPI_BYTE, blocks, "native", info));
+    const int plain = open("data", O_RDONLY), living = everyone() & ~doom_three();
+    memset(stored, BLANK, sizeof stored);
+    for (int round = 0, is_over = 0; !is_over; round++) {
+        unsigned char *out = pattern(round + rank, BYTES), *in = blank(BYTES);
+        int is_written = has_worked(MPI_File_write_at_all(file, 0, out, BYTES, MPI_BYTE, IGNORE));
+        only_these_are_left(living);
+        for (int i = 0; is_written && i < BLOCKS; i++)
+            CHECK_EQ(pread(plain, stored + i * BLOCK, BLOCK, (i * size + rank) * BLOCK), BLOCK);
+        if (is_written)
+            CHECK_PATTERN(stored, round + rank, BYTES);
+        if (has_worked(MPI_File_read_at_all(file, 0, in, BYTES, MPI_BYTE, IGNORE)) && is_written)
+            CHECK_PATTERN(in, round + rank, BYTES);
+        is_over = only_these_are_left(living);
+        free(out);
+        free(in);
+    }
+}
+
 static int handled_class;
 
 static void note(MPI_Comm *comm, int *code, ...) {
@@ -357,6 +442,7 @@ static const struct {
 } CASES[] = {
     CASE(nothing_fails),
     CASE(revoking_ends_what_waits_and_what_follows),
+    CASE(revoking_ends_partitioned_transfers),
     CASE(a_revocation_reaches_ranks_that_have_yet_to_make_the_communicator),
     CASE(a_revocation_gets_past_the_dead),
     CASE(wildcards_wait_for_an_acknowledgement),
@@ -368,6 +454,8 @@ static const struct {
     CASE(the_job_shrinks_to_one_rank_lowest_first),
     CASE(ranks_die_during_agreement),
     CASE(ranks_die_during_shrinking),
+    CASE(ranks_die_during_fences),
+    CASE(ranks_die_during_collective_io),
     CASE(a_handler_hears_of_the_death_and_may_revoke),
 };
 

@@ -78,6 +78,11 @@ fn requests_are_reported_with_their_communicators_name() {
 }
 
 #[test]
+fn locks_of_a_window_that_are_taken_crosswise_are_reported() {
+    is_reported(stuck("locks"), 2, &["MPI_Win_"]);
+}
+
+#[test]
 fn idle_threads_of_openmp_hide_no_deadlock() {
     let job = Job::new(compile_with_openmp("failures/stuck")).arg("openmp");
     is_reported(job, 2, &[&receives(0, 1), &receives(1, 0)]);
