@@ -151,6 +151,13 @@ impl Error {
         self.0.is_consequence
     }
 
+    /// The same error, as one that follows from a failure that is reported elsewhere.
+    #[must_use]
+    pub fn into_consequence(mut self) -> Self {
+        self.0.is_consequence = true;
+        self
+    }
+
     /// The same error, reported under another class.
     #[must_use]
     pub fn reclassed(mut self, class: Class) -> Self {

@@ -54,8 +54,8 @@ impl Notice {
 pub enum Note {
     /// The sender now watches the receiver.
     Hello,
-    /// The answer, which is repeated when it changes.
-    Welcome {
+    /// Whether the sender may exit with no further word. It also answers a hello.
+    State {
         is_resting: bool,
     },
     /// It says nothing.
@@ -142,9 +142,17 @@ impl<R: Roll> Witness<R> {
         self.ring.as_ref()?.ward()
     }
 
-    /// Says whether this process may now exit with no further word.
-    pub fn rest(&mut self, is_resting: bool) {
-        self.ring.iter_mut().for_each(|ring| ring.rest(is_resting, &mut self.acts));
+    /// Tells the `peers` that would notice its end whether this process may now exit with no
+    /// further word.
+    pub fn rest(&mut self, is_resting: bool, peers: impl Iterator<Item = Process>) {
+        let Some(ring) = &mut self.ring else { return };
+        ring.note_state(self.me, is_resting);
+        let peers = peers.filter(|peer| *peer != self.me && !self.out.contains(peer));
+        self.acts.extend(peers.map(|peer| Act::Send(peer, Note::State { is_resting })));
+    }
+
+    pub fn is_resting(&self, process: Process) -> bool {
+        self.ring.as_ref().is_some_and(|ring| ring.is_resting(process))
     }
 
     /// Whether this process watches and is watched, as far as it has to.
@@ -193,8 +201,8 @@ impl<R: Roll> Witness<R> {
         }
         match (note, &mut self.ring) {
             (Note::Hello, Some(ring)) => ring.greet(from, &mut self.acts),
-            (Note::Welcome { is_resting }, Some(ring)) => ring.note_welcome(from, is_resting),
-            (Note::Hello | Note::Welcome { .. }, None) | (Note::Knock, _) => {}
+            (Note::State { is_resting }, Some(ring)) => ring.note_state(from, is_resting),
+            (Note::Hello | Note::State { .. }, None) | (Note::Knock, _) => {}
             (Note::Notice(notice), _) => self.announce(notice),
             (Note::Ballot(ballot), _) => match self.tables.get_mut(&ballot.table) {
                 Some(table) => {

@@ -14,23 +14,30 @@ use crate::{Act, Note, Notice};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ward {
     pub process: Process,
-    /// Whether it may exit with no further word. `None` until it has answered.
-    pub is_resting: Option<bool>,
+    pub has_answered: bool,
 }
 
 pub struct Ring {
     me: Process,
     size: u32,
     ward: Option<Ward>,
-    watcher: Option<Process>,
-    is_resting: bool,
+    is_watched: bool,
+    /// Those that may exit with no further word.
+    resting: BTreeSet<Process>,
     /// A new ward may have missed any of them.
     notices: Vec<Notice>,
 }
 
 impl Ring {
     pub fn new(me: Process, size: u32) -> Self {
-        Self { me, size, ward: None, watcher: None, is_resting: false, notices: Vec::new() }
+        Self {
+            me,
+            size,
+            ward: None,
+            is_watched: false,
+            resting: BTreeSet::new(),
+            notices: Vec::new(),
+        }
     }
 
     pub fn ward(&self) -> Option<Ward> {
@@ -38,7 +45,7 @@ impl Ring {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.ward.is_none_or(|ward| ward.is_resting.is_some() && self.watcher.is_some())
+        self.ward.is_none_or(|ward| ward.has_answered && self.is_watched)
     }
 
     fn ahead(&self, steps: u64) -> Process {
@@ -51,7 +58,7 @@ impl Ring {
         if self.ward.map(|ward| ward.process) == ward {
             return;
         }
-        self.ward = ward.map(|process| Ward { process, is_resting: None });
+        self.ward = ward.map(|process| Ward { process, has_answered: false });
         if let Some(ward) = ward {
             acts.push_back(Act::Watch(ward));
             let notes =
@@ -76,18 +83,20 @@ impl Ring {
     }
 
     pub fn greet(&mut self, watcher: Process, acts: &mut VecDeque<Act>) {
-        self.watcher = Some(watcher);
-        self.rest(self.is_resting, acts);
+        self.is_watched = true;
+        acts.push_back(Act::Send(watcher, Note::State { is_resting: self.is_resting(self.me) }));
     }
 
-    pub fn rest(&mut self, is_resting: bool, acts: &mut VecDeque<Act>) {
-        self.is_resting = is_resting;
-        acts.extend(self.watcher.map(|watcher| Act::Send(watcher, Note::Welcome { is_resting })));
+    pub fn is_resting(&self, process: Process) -> bool {
+        self.resting.contains(&process)
     }
 
-    pub fn note_welcome(&mut self, from: Process, is_resting: bool) {
-        if let Some(ward) = self.ward.as_mut().filter(|ward| ward.process == from) {
-            ward.is_resting = Some(is_resting);
+    pub fn note_state(&mut self, of: Process, is_resting: bool) {
+        self.ward.iter_mut().for_each(|ward| ward.has_answered |= ward.process == of);
+        if is_resting {
+            self.resting.insert(of);
+        } else {
+            self.resting.remove(&of);
         }
     }
 }

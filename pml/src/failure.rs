@@ -3,7 +3,7 @@
 //! Every request that needs the peer fails, now or when it is made. Messages that arrived whole
 //! before the loss can still be received.
 
-use base::{Error, Process, error};
+use base::{Class, Error, Process, error};
 use btl::Transport;
 use hashbrown::HashSet;
 
@@ -28,6 +28,9 @@ pub enum Buffers {
 impl Pml {
     #[cold]
     pub(crate) fn lose(&mut self, process: Process, cause: Error, buffers: Buffers) {
+        // Whatever broke the connection, all ranks are to hear of it. Only leaving is no failure.
+        let cause =
+            if cause.class() == Class::ProcAborted { cause } else { cause.into_consequence() };
         let peer = self.peers.entry(process);
         if peer.lost.is_none() {
             self.news.push_back(News::Lost(process, cause.clone()));

@@ -73,6 +73,13 @@ impl Peers {
         self.table.get_mut(process.index())?.as_deref_mut()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = Process> {
+        self.table
+            .iter()
+            .zip(0..)
+            .filter_map(|(peer, number)| peer.as_ref().map(|_| Process(number)))
+    }
+
     /// The peer's state, which is made on first use.
     #[inline(always)]
     pub fn entry(&mut self, process: Process) -> &mut Peer {

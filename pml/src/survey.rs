@@ -41,6 +41,11 @@ impl Pml {
         self.peers.get(peer).is_some()
     }
 
+    /// All for which [`has_met`](Self::has_met) holds.
+    pub fn met(&self) -> Vec<Process> {
+        self.peers.all().collect()
+    }
+
     /// The pattern of a receive from any source that has matched nothing.
     pub fn open_wildcard(&self, id: RequestId) -> Option<Pattern> {
         let request = &self.requests[id];

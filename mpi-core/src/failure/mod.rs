@@ -169,12 +169,15 @@ impl Failures {
         self.accused.push(peer);
         let ward = self.witness.ward().filter(|ward| ward.process == peer);
         // When ranks leave one by one, a new ward may have gone before it was called.
-        let was_free = ward.is_some_and(|ward| ward.is_resting.unwrap_or(self.has_seen_departure));
+        let was_free = self.witness.is_resting(peer)
+            || ward.is_some_and(|ward| !ward.has_answered && self.has_seen_departure);
         match self.directory.name(peer) {
             _ if self.witness.is_out(peer) || self.witness.is_outcast() => {}
             _ if self.is_closed => self.has_lost_last_words = true,
             // Those who were connected to it can tell whether it has died.
-            _ if is_foreign && (has_left || self.sought.get(&peer) == Some(&Tie::None)) => {
+            _ if is_foreign
+                && (has_left || was_free || self.sought.get(&peer) == Some(&Tie::None)) =>
+            {
                 self.witness.shun(peer);
             }
             _ if has_left && self.relay == Relay::Launcher => self.witness.shun(peer),
@@ -324,7 +327,7 @@ impl Link {
 
     /// Says whether the process may now exit with no further word.
     pub(crate) fn rest(&mut self, is_resting: bool) {
-        self.failures.witness.rest(is_resting);
+        self.failures.witness.rest(is_resting, self.pml.met().into_iter());
         self.attend();
     }
 

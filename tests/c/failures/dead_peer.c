@@ -90,6 +90,18 @@ static int partitioned(void) {
     return start_and_wait(request);
 }
 
+static int parrived(void) {
+    int code, has_arrived = 0;
+    MPI_Request request;
+    WORKS(MPI_Precv_init(in, 2, 8, MPI_BYTE, victim, 0, WORLD, MPI_INFO_NULL, &request));
+    WORKS(MPI_Start(&request));
+    while ((code = MPI_Parrived(request, 1, &has_arrived)) == MPI_SUCCESS && !has_arrived)
+        nap(1000);
+    FAILS(MPI_Wait(&request, IGNORE), FAILED);
+    WORKS(MPI_Request_free(&request));
+    return code;
+}
+
 static int barrier(void) {
     return MPI_Barrier(WORLD);
 }
@@ -219,6 +231,15 @@ static int gets_from_it(void) {
     return code;
 }
 
+static int puts_to_it_under_lock_all(void) {
+    int code;
+    WORKS(MPI_Win_lock_all(MPI_MODE_NOCHECK, win));
+    while ((code = MPI_Put(&token, 1, MPI_INT, victim, 0, 1, MPI_INT, win)) == MPI_SUCCESS)
+        MPI_Win_flush_all(win);
+    MPI_Win_unlock_all(win);
+    return code;
+}
+
 static int lock_that_it_held(void) {
     return locked_get(first);
 }
@@ -276,6 +297,7 @@ static const struct {
     {"waitall", ALL, NULL, waitall},
     {"persistent", ALL, NULL, persistent},
     {"partitioned", ALL, NULL, partitioned},
+    {"parrived", ALL, NULL, parrived},
     {"barrier", ALL, NULL, barrier},
     {"bcast_from_it", ALL, NULL, bcast_from_it},
     {"bcast_past_it", NONE, NULL, bcast_past_it},
@@ -294,6 +316,7 @@ static const struct {
     {"win_start", ALL, created, win_start},
     {"win_start_allocated", ALL, allocated, win_start},
     {"gets_from_it", ALL, created, gets_from_it},
+    {"puts_to_it_allocated", ALL, allocated, puts_to_it_under_lock_all},
     {"lock_that_it_held", NONE, created_and_locked, lock_that_it_held},
     {"lock_that_it_held_allocated", NONE, allocated_and_locked, lock_that_it_held},
     {"file_open", ALL, NULL, file_open},

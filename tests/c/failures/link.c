@@ -74,7 +74,8 @@ int main(int argc, char **argv) {
         /* Were they to wait in a call, a quiet job would be deadlocked. */
         await_event(regroups ? "struck" : "enough");
     } else if (regroups) {
-        FAILS(IS("quiet") ? MPI_Recv(NULL, 0, MPI_INT, 3 - rank, 9, WORLD, IGNORE) : talk(), FAILED);
+        int code = IS("quiet") ? MPI_Recv(NULL, 0, MPI_INT, 3 - rank, 9, WORLD, IGNORE) : talk();
+        FAILS(code, FAILED);
         check_prompt(0, "struck");
     } else if (IS("fatal")) {
         talk();

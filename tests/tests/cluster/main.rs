@@ -16,7 +16,7 @@ use tests::{compile, dist, skip};
 use xtask::supervise::{Outcome, Supervised};
 
 /// A script names these programs of `tests/c` by a variable in capitals.
-const PROGRAMS: [(&str, &str); 12] = [
+const PROGRAMS: [(&str, &str); 13] = [
     ("SPREAD", "cluster/spread"),
     ("CONFINED", "cluster/confined"),
     ("PARENT", "cluster/parent"),
@@ -28,6 +28,7 @@ const PROGRAMS: [(&str, &str); 12] = [
     ("ULFM", "failures/ulfm"),
     ("ROLES", "failures/roles"),
     ("LINK", "failures/link"),
+    ("PARTING", "failures/parting"),
     ("STUCK", "failures/stuck"),
 ];
 

@@ -70,7 +70,7 @@ fn the_setting_chooses_the_network_that_carries_the_data() {
         done"#;
     prints(script, "1\n1\n1\n0\n");
     let script = r#"start_sshd; on a mpiexec -iface ib0 -hosts a,b "$SPREAD""#;
-    fails(script, 15, &["KEEL_TCP_IF=ib0", "eth0 10.77.0."]);
+    fails(script, 1, &["KEEL_TCP_IF=ib0", "eth0 10.77.0."]);
 }
 
 #[test]
@@ -97,5 +97,6 @@ fn low_limits_are_raised_or_named() {
     };
     let hosts = format!("{}{}passed\n", "a ".repeat(12), "b ".repeat(12));
     prints(&limited("ulimit -Sn 16; ulimit -l 0"), &hosts);
-    fails(&limited("ulimit -n 16"), 15, &["RLIMIT_NOFILE"]);
+    // It may run out in `MPI_Init` or at a connection, and the two have different statuses.
+    fails(&format!("{} || exit 3", limited("ulimit -n 16")), 3, &["RLIMIT_NOFILE"]);
 }

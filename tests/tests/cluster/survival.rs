@@ -121,3 +121,33 @@ fn nothing_is_left_when_mpiexec_or_its_helper_is_killed() {
         prints(&script, "data\n");
     }
 }
+
+#[test]
+fn under_srun_a_lost_host_is_one_failure_however_many_ranks_it_has() {
+    let script = format!(
+        r#"{STOPWATCH} start_slurm; export KEEL_TIMEOUT=2
+        on a srun --quiet --overcommit --mpi=pmi2 -N 2 --ntasks-per-node=4 -n 8 "$ROLES" wwwwwwww >out 2>err &
+        ready 8; strike lose b; gone_within 8 0 1 2 3
+        await grep -q '^keel: ' err; grep '^keel: ' err >&2; exit 1"#
+    );
+    fails(&script, 1, &[" on b has failed", "stopped answering"]);
+}
+
+#[test]
+fn under_srun_a_stopped_rank_hides_no_death() {
+    let script = format!(
+        r#"{STOPWATCH} start_slurm
+        on a srun --quiet --overcommit --mpi=pmi2 -N 1 -n 4 "$PARTING" stopped >out 2>err &
+        ready 1; await grep -q '^State:.T' /proc/$(<pid.0)/status; touch go
+        await test -e knows.2 -a -e knows.3; kill -CONT $(<pid.0)
+        has_failed $!; grep -c survives out"#
+    );
+    prints(&script, "3\n");
+}
+
+#[test]
+fn under_srun_an_abrupt_exit_after_the_last_session_is_no_failure() {
+    let script = r#"start_slurm
+        on a srun --quiet --overcommit --mpi=pmi2 -N 2 --ntasks-per-node=2 -n 4 "$PARTING" sessions 2>&1"#;
+    prints(script, "rank 0 survives\n");
+}

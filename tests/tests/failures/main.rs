@@ -3,6 +3,7 @@
 mod chaos;
 mod deadlocks;
 mod grace;
+mod other_jobs;
 mod status;
 mod survival;
 

@@ -1,0 +1,100 @@
+/* `parting CASE`: processes that part ways. For the cases of two jobs, the first to be started with
+ * `serve` opens a port, and the other calls it. */
+#include "failure.h"
+
+static MPI_Comm meet(int is_server) {
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm other;
+    if (is_server && rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        FILE *file = fopen("port", "w");
+        CHECK(file && fputs(port, file) >= 0 && fclose(file) == 0);
+        create_file("open");
+    } else if (rank == 0) {
+        await_event("open");
+        FILE *file = fopen("port", "r");
+        CHECK(file && fgets(port, sizeof port, file) && fclose(file) == 0);
+    }
+    WORKS((is_server ? MPI_Comm_accept : MPI_Comm_connect)(port, MPI_INFO_NULL, 0, WORLD, &other));
+    if (is_server && rank == 0)
+        MPI_Close_port(port);
+    create_file(event_of(is_server ? "met" : "called", rank));
+    return other;
+}
+
+/* The jobs are of one size. Each server waits for a client that it has had no word with. */
+static int the_client_aborts(int is_server) {
+    int flag = 1;
+    MPI_Comm other = meet(is_server);
+    if (!is_server) {
+        for (int each = 0; each < size; each++) {
+            await_event(event_of("met", each));
+            await_event(event_of("called", each));
+        }
+        create_file("aborts");
+        MPI_Abort(WORLD, 5);
+    }
+    double called = now();
+    FAILS(MPI_Recv(NULL, 0, MPI_INT, size - 1 - rank, 0, other, IGNORE), FAILED);
+    check_prompt(called, "aborts");
+    FAILS(MPIX_Comm_agree(other, &flag), FAILED);
+    return survive();
+}
+
+static int the_server_deadlocks_afterwards(int is_server) {
+    MPI_Comm other = meet(is_server);
+    WORKS(MPI_Comm_disconnect(&other));
+    if (is_server)
+        MPI_Recv(NULL, 0, MPI_INT, right, 0, WORLD, IGNORE);
+    return survive();
+}
+
+/* Rank 0 watches rank 1, and is stopped when that dies. */
+static int the_watcher_is_stopped(void) {
+    if (rank == 0) {
+        announce();
+        raise(SIGSTOP);
+    } else if (rank == 1) {
+        await_event("go");
+        die();
+    }
+    double called = now();
+    notice(1);
+    if (rank != 0)
+        check_prompt(called, event_of("died", 1));
+    create_file(event_of("knows", rank));
+    return survive();
+}
+
+/* All but rank 0 skip their exit handlers, and it works on for longer than a failure would let it. */
+static int ranks_exit_abruptly_after_their_sessions(void) {
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_rank(comm, &rank);
+    MPI_Barrier(comm);
+    if (rank == 0)
+        nap(2500000);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+    if (rank != 0)
+        _exit(0);
+    say("survives");
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc >= 2);
+    if (strcmp(argv[1], "sessions") == 0)
+        return ranks_exit_abruptly_after_their_sessions();
+    start_returning_errors();
+    if (strcmp(argv[1], "stopped") == 0)
+        return the_watcher_is_stopped();
+    int is_server = argc == 3 && strcmp(argv[2], "serve") == 0;
+    if (strcmp(argv[1], "abort") == 0)
+        return the_client_aborts(is_server);
+    return the_server_deadlocks_afterwards(is_server);
+}
