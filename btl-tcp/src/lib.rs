@@ -12,6 +12,8 @@ mod card;
 mod connector;
 mod doors;
 mod endpoint;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod handshake;
 mod mailbox;
 mod networks;

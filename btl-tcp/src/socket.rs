@@ -21,6 +21,11 @@ impl Socket {
         Ok(Self(Private::new(socket2::Socket::new(domain, Type::STREAM.nonblocking(), None)?)))
     }
 
+    #[cfg(any(test, feature = "fuzz"))]
+    pub(crate) fn stand_in(stream: std::os::unix::net::UnixStream) -> Self {
+        Self(Private::new(stream.into()))
+    }
+
     /// Listens on a port of the kernel's choice.
     pub fn listen(loopback_only: bool) -> io::Result<(Self, SocketAddr)> {
         if loopback_only {

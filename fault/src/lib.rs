@@ -9,6 +9,8 @@
 //! otherwise along the `ring`.
 
 mod agreement;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod ring;
 #[cfg(test)]
 mod simulation;

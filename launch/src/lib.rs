@@ -37,6 +37,18 @@ fn locate(program: &OsStr, folder: Option<&Path>) -> OsString {
     }
 }
 
+/// All of a file. A longer one is refused by its size, or if it has none, once that much has come.
+fn read_file(file: &Path, most_bytes: u64) -> std::io::Result<Vec<u8>> {
+    use std::io::Read;
+    let (file, mut bytes) = (std::fs::File::open(file)?, Vec::new());
+    if file.metadata()?.len() > most_bytes
+        || file.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 > most_bytes
+    {
+        return Err(std::io::Error::other(format!("it is longer than {most_bytes} bytes")));
+    }
+    Ok(bytes)
+}
+
 /// The exit code of a program that ended with `outcome`, whose error is printed.
 pub fn conclude(outcome: Result<u8>) -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| {

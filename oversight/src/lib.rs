@@ -4,6 +4,8 @@
 //! PMI has only requests and replies, so a rank also hands `mpiexec` one end of a *line*: a socket
 //! that keeps the bounds of messages, and that the rank's service thread listens to.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod sight;
 mod view;
 
@@ -49,7 +51,7 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    postcard::from_bytes(bytes).ok().filter(|_| bytes.len() <= MESSAGE_MAX_BYTES)
+    (bytes.len() <= MESSAGE_MAX_BYTES).then(|| postcard::from_bytes(bytes).ok())?
 }
 
 /// As much of `text` as a message may hold.

@@ -5,6 +5,8 @@
 //! deadline, and each error names the step and the launcher.
 
 mod abort;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod helper;
 mod link;
 pub mod mapping;
@@ -29,6 +31,8 @@ use singleton::Singleton;
 pub const KEY_MAX_BYTES: usize = 48;
 /// The longest value. In hexadecimal it fits the 1024-byte request that Slurm takes.
 pub const VALUE_MAX_BYTES: usize = 450;
+/// The largest job. Linux has no more process ids than this.
+pub const RANKS_MAX: u32 = 1 << 22;
 
 /// Reads an environment variable.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -144,7 +148,7 @@ impl Bootstrap {
     }
 
     fn accept(offer: Offer, settings: &Settings) -> Result<Self> {
-        Ok(match offer {
+        let this = match offer {
             Offer::Pmi1(offer) => {
                 let (client, place) = Pmi1::connect(offer, settings)?;
                 Self { place, client: Client::Launched(pmi1::NAME, Box::new(client)) }
@@ -156,7 +160,12 @@ impl Bootstrap {
             Offer::Singleton => {
                 Self { place: singleton::PLACE, client: Client::Singleton(Singleton::default()) }
             }
-        })
+        };
+        // Every table of ranks is made on the word of this number.
+        if this.size() > RANKS_MAX {
+            fail!(Other, "the launcher gives {} ranks, and {RANKS_MAX} is the most", this.size());
+        }
+        Ok(this)
     }
 
     pub fn name(&self) -> &'static str {
@@ -234,7 +243,7 @@ impl Bootstrap {
         }
         self.fence()?;
         let mut text = Vec::new();
-        for piece in 0.. {
+        for piece in 0..=mapping::most_bytes(size) / VALUE_MAX_BYTES {
             text.extend(self.get(root, &key(piece))?.unwrap_or_default());
             if text.len() < (piece + 1) * VALUE_MAX_BYTES {
                 break;

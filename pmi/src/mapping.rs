@@ -12,8 +12,8 @@ pub const KEY: &str = "PMI_process_mapping";
 
 /// `None` if `text` is in no known dialect.
 pub fn parse(text: &str, size: u32) -> Option<Placement> {
-    let mut parser = Parser { rest: text.strip_prefix("(vector,")?, size: size as usize };
-    let hosts = parser.items(0)?;
+    let mut parser = Parser { rest: text.strip_prefix("(vector,")? };
+    let hosts = parser.items(0, size as usize)?;
     let is_whole = parser.rest == ")" && !hosts.is_empty();
     is_whole.then(|| Placement::of(hosts.iter().cycle().take(size as usize)))
 }
@@ -33,28 +33,34 @@ pub fn encode(placement: &Placement) -> String {
     format!("(vector{})", items.collect::<String>())
 }
 
+/// The longest text that [`encode`] gives for a job of `size`.
+pub(crate) fn most_bytes(size: u32) -> usize {
+    "(vector)".len() + size as usize * ",(4194304,1,1)".len()
+}
+
 struct Parser<'a> {
     rest: &'a str,
-    /// No list grows past this, whatever counts the text holds.
-    size: usize,
 }
 
 impl Parser<'_> {
-    fn items(&mut self, depth: u32) -> Option<Vec<usize>> {
+    /// No more than `most`, and no work for those left out, whatever counts the text holds.
+    fn items(&mut self, depth: u32, most: usize) -> Option<Vec<usize>> {
         const DEEPEST: u32 = 16;
         let mut hosts = Vec::new();
         loop {
-            let room = self.size - hosts.len();
+            let room = most - hosts.len();
             if self.eat("(") {
                 let first = self.number_after("")?;
                 let (count, each) = (self.number_after(",")?, self.number_after(",")?);
                 self.eat(")").then_some(())?;
-                let block = (first..first.checked_add(count.min(room))?)
-                    .flat_map(|host| repeat_n(host, each));
+                let count = if each == 0 { 0 } else { count.min(room) };
+                let block =
+                    (first..first.checked_add(count)?).flat_map(|host| repeat_n(host, each));
                 hosts.extend(block.take(room));
             } else if depth < DEEPEST && self.eat("[") {
-                let inner = self.items(depth + 1)?;
-                let total = inner.len().saturating_mul(self.number_after("]x")?);
+                let inner = self.items(depth + 1, room)?;
+                let times = self.number_after("]x").filter(|&times| times > 0)?;
+                let total = inner.len().saturating_mul(times);
                 hosts.extend(inner.iter().cycle().take(total.min(room)));
             } else {
                 hosts.extend(repeat_n(self.number_after("")?, room.min(1)));
@@ -109,6 +115,15 @@ mod tests {
         for text in ["", "(vector,)", "(vector,(0,1))", "(vector,(0,0,4))", "(vector,0)x"] {
             assert_eq!(parse(text, 2), None, "{text}");
         }
+    }
+
+    #[test]
+    fn items_that_place_no_rank_take_no_time() {
+        let parsed = |start: &str, item: &str| {
+            parse(&format!("(vector,{start}{})", item.repeat(100_000)), 1 << 18).is_some()
+        };
+        assert!(parsed("0", ",(0,999999,0)") && parsed("(0,1,999999)", ",[(0,1,999999)]x1"));
+        assert!(!parsed("0", ",[(0,1,999999)]x0"));
     }
 
     #[test]

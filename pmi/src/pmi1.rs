@@ -77,11 +77,15 @@ fn dial(address: &str, id: i32, timeout: Duration) -> Result<(Link, Process, u32
     let link = Link::new(stream.cannot("connect to it")?.into());
     link.send(&format!("cmd=initack pmiid={id}"), deadline)?;
     let reply = link.receive(4, deadline, "KEEL_TIMEOUT")?;
+    let (me, size) =
+        read_place(&reply).ok_or_else(|| error!(Other, "it answered {}", excerpt(&reply)))?;
+    Ok((link, me, size))
+}
+
+pub fn read_place(reply: &[u8]) -> Option<(Process, u32)> {
     let lines = || reply.split(|&byte| byte == b'\n').filter_map(Line::parse);
-    match ["rank", "size"].map(|name| lines().find_map(|line| line.number(name))) {
-        [Some(rank), Some(size)] if rank < size => Ok((link, Process(rank), size)),
-        _ => fail!(Other, "it answered {}", excerpt(&reply)),
-    }
+    let [rank, size] = ["rank", "size"].map(|name| lines().find_map(|line| line.number(name)));
+    (rank? < size?).then_some((Process(rank?), size?))
 }
 
 /// In a child that inherited only the variables, the number may have gone to something else.

@@ -22,6 +22,8 @@ const END: &str = "endcmd";
 const ESCAPED: &str = "keel_escaped";
 /// Escaped, it fits a line.
 const PIECE_BYTES: usize = LINE_MAX_BYTES / 4;
+/// A whole request. Linux starts no program whose arguments and variables pass 6 MiB.
+const REQUEST_MAX_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
@@ -64,7 +66,12 @@ impl Spawn {
             }
             Ok(text + END)
         };
-        self.programs.iter().enumerate().map(block).collect()
+        let blocks = self.programs.iter().enumerate().map(block).collect::<Result<Vec<_>>>()?;
+        let len: usize = blocks.iter().map(|block| block.len() + 1).sum();
+        if len > REQUEST_MAX_BYTES {
+            fail!(Spawn, "the request has {len} bytes, and {REQUEST_MAX_BYTES} is the most");
+        }
+        Ok(blocks)
     }
 
     fn fields(&self, at: usize, program: &Program, escaped: bool) -> Vec<(String, OsString)> {
@@ -94,6 +101,7 @@ impl Spawn {
 pub struct Reader {
     spawn: Spawn,
     block: Option<Block>,
+    read_bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -105,8 +113,10 @@ impl Reader {
         self.block.is_some() || line == BEGIN.as_bytes()
     }
 
-    /// Gives the request with its last line. `None` if it is malformed.
+    /// Gives the request with its last line. `None` if it is malformed or too long.
     pub fn read(&mut self, line: &[u8]) -> Option<Option<Spawn>> {
+        self.read_bytes += line.len() + 1;
+        (self.read_bytes <= REQUEST_MAX_BYTES).then_some(())?;
         match &mut self.block {
             None => self.block = Some(Block::default()),
             Some(block) if line != END.as_bytes() => {
@@ -122,7 +132,7 @@ impl Reader {
                 self.spawn.programs.push(block.program()?);
                 self.spawn.store = block.pairs("preput")?;
                 if self.spawn.programs.len() >= block.number("totspawns")? as usize {
-                    return Some(Some(std::mem::take(&mut self.spawn)));
+                    return Some(Some(std::mem::take(self).spawn));
                 }
             }
         }
@@ -194,6 +204,16 @@ mod tests {
         let (text, mut reader) = (spawn(vec!["a".into()]).encode(true).unwrap(), Reader::default());
         let mut lines = text[0].split('\n').filter(|line| !line.starts_with("arg1="));
         assert_eq!(lines.find(|line| reader.read(line.as_bytes()).is_none()), Some(END));
+    }
+
+    #[test]
+    fn neither_end_takes_a_request_past_the_longest() {
+        let long = spawn(vec!["a".repeat(REQUEST_MAX_BYTES).into()]);
+        assert!(long.encode(false).unwrap_err().message().ends_with("33554432 is the most"));
+        let (mut reader, line) = (Reader::default(), format!("arg1={}", "a".repeat(4090)));
+        reader.read(BEGIN.as_bytes());
+        let refused = (0..10_000).position(|_| reader.read(line.as_bytes()).is_none());
+        assert_eq!(refused, Some(REQUEST_MAX_BYTES / 4096 - 1));
     }
 
     proptest! {

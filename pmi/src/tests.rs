@@ -25,6 +25,14 @@ fn start(variables: &[(&str, &str)], settings: &Settings) -> Result<Bootstrap> {
 
 /// Rank 1 of 3. Its server gives `replies` in turn, then falls silent, and returns the requests.
 fn scripted(replies: &[&str], settings: &Settings) -> (Result<Bootstrap>, JoinHandle<Vec<String>>) {
+    scripted_in(3, replies, settings)
+}
+
+fn scripted_in(
+    size: u32,
+    replies: &[&str],
+    settings: &Settings,
+) -> (Result<Bootstrap>, JoinHandle<Vec<String>>) {
     let (ours, theirs) = UnixStream::pair().unwrap();
     let mut replies = replies.iter().map(|reply| reply.to_string()).collect::<Vec<_>>().into_iter();
     let server = thread::spawn(move || {
@@ -40,7 +48,10 @@ fn scripted(replies: &[&str], settings: &Settings) -> (Result<Bootstrap>, JoinHa
     });
     fcntl(&ours, FcntlArg::F_SETFD(FdFlag::empty())).unwrap();
     let fd = ours.into_raw_fd().to_string();
-    (start(&[("PMI_FD", &fd), ("PMI_RANK", "1"), ("PMI_SIZE", "3")], settings), server)
+    (
+        start(&[("PMI_FD", &fd), ("PMI_RANK", "1"), ("PMI_SIZE", &size.to_string())], settings),
+        server,
+    )
 }
 
 fn opened(replies: &[&str]) -> (Bootstrap, JoinHandle<Vec<String>>) {
@@ -76,9 +87,23 @@ fn without_a_mapping_the_first_ranks_is_read_in_pieces() {
     let (first, last) = text.split_at(VALUE_MAX_BYTES);
     let pieces = [first, last].map(|text| format!("cmd=get_result value=x{}\n", hex::encode(text)));
     let (missing, fence) = ("cmd=get_result rc=1\n", "cmd=barrier_out\n");
-    let (mut client, _) =
-        opened(&[missing, "cmd=put_result\n", fence, fence, &pieces[0], &pieces[1]]);
-    assert_eq!(client.placement(), Ok(Placement::of("abb".chars())));
+    let replies = [missing, "cmd=put_result\n", fence, fence, &pieces[0], &pieces[1]];
+    let (client, _) = scripted_in(60, &[&OPENING[..], &replies].concat(), &Settings::default());
+    assert_eq!(client.unwrap().placement(), Ok(Placement::of("abb".repeat(20).chars())));
+}
+
+#[test]
+fn a_mapping_that_never_ends_is_read_no_further_than_the_job_can_need() {
+    let piece = format!("cmd=get_result value=x{}\n", "30".repeat(VALUE_MAX_BYTES));
+    let (missing, fence) = ("cmd=get_result rc=1\n", "cmd=barrier_out\n");
+    let (mut client, _) = opened(&[missing, "cmd=put_result\n", fence, fence, &piece, HANG_UP]);
+    assert!(client.placement().unwrap_err().message().contains("did not say where"));
+}
+
+#[test]
+fn a_job_past_the_largest_is_refused() {
+    let (client, _) = scripted_in(RANKS_MAX + 1, &OPENING, &Settings::default());
+    assert!(client.unwrap_err().message().ends_with("4194305 ranks, and 4194304 is the most"));
 }
 
 #[test]

@@ -95,7 +95,8 @@ impl Pml {
                 self.eager(from, envelope, payload.len(), payload, Some(send));
             }
             Header::First { envelope, len } => {
-                (payload.len() < len && len <= MOST_EAGER_BYTES).then_some(())?;
+                let is_due = self.peers.entry(from).assembling.is_none();
+                (is_due && payload.len() < len && len <= MOST_EAGER_BYTES).then_some(())?;
                 self.peers.entry(from).assembling = self.eager(from, envelope, len, payload, None);
             }
             Header::More {} => {

@@ -14,6 +14,8 @@ mod catch;
 mod envelope;
 mod failure;
 mod flow;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod matching;
 mod news;
 mod peer;

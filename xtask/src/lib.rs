@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod conformance;
 pub mod demo;
 pub mod dist;
+pub mod fuzz;
 pub mod generate;
 pub mod originals;
 pub mod provision;

@@ -14,6 +14,8 @@ enum Task {
     Test,
     /// Runs the long suites
     Conformance(xtask::conformance::Options),
+    /// Feeds the parsers of outside bytes from libFuzzer
+    Fuzz(xtask::fuzz::Options),
     /// Measures Keel beside four other MPIs
     Bench(xtask::bench::Options),
     /// Measures start-up, memory and descriptors at 16, 64 and 256 ranks
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
         Task::Demo => xtask::demo::run(),
         Task::Test => xtask::test::run(),
         Task::Conformance(options) => xtask::conformance::run(&options),
+        Task::Fuzz(options) => xtask::fuzz::run(&options),
         Task::Bench(options) => xtask::bench::run(&options),
         Task::Scale => xtask::scale::run(),
         Task::Generate => xtask::generate::write(),

@@ -98,6 +98,16 @@ pub fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
     })
 }
 
+/// The programs of a crate from crates.io, in `bin/`.
+pub fn crate_programs(name: &str, version: &str) -> Result<PathBuf> {
+    let requirement = format!("{name}@{version}");
+    once(name, &requirement, |prefix| {
+        let mut install = crate::cargo(&format!("install --locked --debug {requirement} --root"));
+        install.arg(prefix).env_remove("CARGO_TARGET_DIR");
+        install
+    })
+}
+
 /// A folder that `script` fills, running in it. A changed script starts afresh.
 pub fn by_script(name: &str, script: &str) -> Result<PathBuf> {
     once(name, script, |prefix| {

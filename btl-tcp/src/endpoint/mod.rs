@@ -5,6 +5,8 @@
 //! side sends, so no unread byte can then turn the close into a reset that discards data.
 
 mod burst;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod inbox;
 mod link;
 mod outbox;

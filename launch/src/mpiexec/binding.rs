@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base::{Result, error, fail};
 use serde::{Deserialize, Serialize};
 
+use super::args::RANKS_MAX;
 use super::hosts::count;
 
 /// A part of a host.
@@ -87,6 +88,11 @@ impl Policy {
         Ok(())
     }
 
+    /// Whether flags could have given it.
+    pub fn is_sound(&self) -> bool {
+        self.ranks_each.iter().chain(&self.cores_each).all(|count| (1..=RANKS_MAX).contains(count))
+    }
+
     /// What `ppr` comes to, if the other hosts are like this one.
     pub fn ranks_per_host(&self) -> Option<u32> {
         let parts = self.mapped.map_or(1, |part| Machine::this().group(part).len());
@@ -124,7 +130,8 @@ impl Policy {
             let inside =
                 Vec::from_iter(grains.iter().filter(|it| it.iter().any(|cpu| home.contains(cpu))));
             let own = Vec::from_iter(
-                (0..width).map(|at| inside[(earlier * width + at) % inside.len()][0]),
+                (0..width.min(inside.len()))
+                    .map(|at| inside[(earlier * width + at) % inside.len()][0]),
             );
             wholes
                 .iter()

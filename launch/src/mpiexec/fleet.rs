@@ -42,6 +42,8 @@ pub struct Fleet {
     lobby: Option<Lobby>,
     settings: Settings,
     scheduler: Option<Agent>,
+    /// How many ids have been given to ranks.
+    ids: u32,
     reports: VecDeque<(usize, Report)>,
 }
 
@@ -54,6 +56,7 @@ impl Fleet {
             lobby: None,
             settings,
             scheduler,
+            ids: 0,
             reports: VecDeque::new(),
         })
     }
@@ -84,6 +87,9 @@ impl Fleet {
     }
 
     pub fn send(&mut self, host: usize, order: Order) {
+        if let Order::Start(batch) = &order {
+            self.ids = self.ids.max(batch.first_id + batch.size as u32);
+        }
         let is_sent = host == HERE || matches!(self.states[host], State::Linked(_));
         if let (Order::Call(call), true) = (&order, is_sent) {
             for &called in &call.hosts {
@@ -232,6 +238,11 @@ impl Fleet {
 
     fn hear(&mut self, host: usize, reports: impl IntoIterator<Item = Report>) {
         for report in reports {
+            if !report.is_sound(self.names.len(), self.ids) {
+                let name = &self.names[host];
+                return self
+                    .lose(host, format!("mpiexec's helper on {name} made a senseless report"));
+            }
             let report = match report {
                 Report::Trouble(cause) => Report::Trouble(format!(
                     "mpiexec's helper on {} ends the job: {cause}",

@@ -3,7 +3,8 @@
 //! When the link ends, so do the ranks.
 
 use std::ffi::OsStr;
-use std::io::BufRead;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ use super::signals::{ENDING, Signals};
 /// How long the commands that started other helpers get to end by themselves. A scheduler takes it
 /// badly if they are killed.
 pub const AFTER_FINISH: Duration = Duration::from_secs(5);
+/// What a pipe holds, and room for the name of a port with a thousand addresses.
+pub const TICKET_MAX_BYTES: usize = 64 << 10;
 
 /// How long a helper bears silence, and the name of the launcher's port.
 pub fn ticket(timeout: Duration, port: &str) -> String {
@@ -29,13 +32,20 @@ pub fn ticket(timeout: Duration, port: &str) -> String {
 }
 
 fn read_ticket(file: Option<&Path>) -> Result<(Duration, String)> {
+    let Some(file) = file else {
+        return parse_ticket(io::stdin().lock()).cannot("read standard input");
+    };
+    let ticket = File::open(file).map(BufReader::new).and_then(parse_ticket);
+    ticket.cannot(format_args!("read {}; is the home directory shared?", file.display()))
+}
+
+/// It takes one line.
+pub fn parse_ticket(source: impl BufRead) -> io::Result<(Duration, String)> {
     let mut line = String::new();
-    match file {
-        Some(file) => {
-            line = std::fs::read_to_string(file)
-                .cannot(format_args!("read {}; is the home directory shared?", file.display()))?
-        }
-        None => drop(std::io::stdin().lock().read_line(&mut line).cannot("read standard input")?),
+    if source.take(TICKET_MAX_BYTES as u64 + 1).read_line(&mut line)? > TICKET_MAX_BYTES {
+        return Err(io::Error::other(format!(
+            "the ticket is longer than {TICKET_MAX_BYTES} bytes"
+        )));
     }
     let (millis, port) = line.split_once(' ').unwrap_or_default();
     let timeout = millis.parse().map_or(Settings::default().timeout, Duration::from_millis);
@@ -81,6 +91,9 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
         };
         for order in orders {
             match order {
+                _ if !order.is_sound() => {
+                    link.post(&Report::Trouble("it got an order that makes no sense".into()))
+                }
                 Order::Settle { environment, directory } => {
                     let warning = settle(environment, &directory, &name);
                     host.show(Stream::Err, warning.unwrap_or_default().into_bytes());

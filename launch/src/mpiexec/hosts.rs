@@ -1,5 +1,6 @@
 //! Lists and files of hosts.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
 use std::path::Path;
 use std::time::Duration;
@@ -7,6 +8,11 @@ use std::time::Duration;
 use base::{OsContext, Result, error, fail};
 
 use super::args::RANKS_MAX;
+
+/// That of a name in the DNS.
+pub const NAME_MAX_BYTES: usize = 255;
+/// Room for a line for each of a million slots.
+const FILE_MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -20,6 +26,18 @@ pub fn count(text: &str) -> Result<u32> {
     count.ok_or_else(|| error!(Arg, "give a number from 1 to {RANKS_MAX}, and not \"{text}\""))
 }
 
+/// A name goes on the command line of `ssh` and its like.
+pub fn check_name(name: &str) -> Result<()> {
+    if name.len() > NAME_MAX_BYTES {
+        fail!(Arg, "a host's name has {} bytes, and {NAME_MAX_BYTES} is the most", name.len());
+    }
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-:%@".contains(c);
+    if name.is_empty() || name.starts_with('-') || !name.chars().all(is_plain) {
+        fail!(Arg, "{name:?} is no host name");
+    }
+    Ok(())
+}
+
 impl Entry {
     /// `host`, `host:4`, an IPv6 address, or one in brackets with or without its slots.
     fn parse(word: &str) -> Result<Self> {
@@ -29,11 +47,7 @@ impl Entry {
             None if word.parse::<Ipv6Addr>().is_ok() => (word, None),
             None => word.split_once(':').map_or((word, None), |(name, n)| (name, Some(n))),
         };
-        // It goes on the command line of `ssh`.
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-:%@".contains(c);
-        if name.is_empty() || name.starts_with('-') || !name.chars().all(is_plain) {
-            fail!(Arg, "{name:?} is no host name");
-        }
+        check_name(name)?;
         let (user, host) = name.split_at(name.rfind('@').map_or(0, |at| at + 1));
         Ok(Self {
             name: user.to_owned() + &host.to_lowercase(),
@@ -66,11 +80,15 @@ pub fn parse_list(text: &str) -> Result<Vec<Entry>> {
 }
 
 pub fn read(file: &Path) -> Result<Vec<Entry>> {
-    let bytes = std::fs::read(file).cannot(format_args!("read the hosts in {}", file.display()))?;
-    parse_file(&bytes).map_err(|cause| cause.context(file.display()))
+    parse_file(&contents(file)?).map_err(|cause| cause.context(file.display()))
 }
 
-fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
+pub fn contents(file: &Path) -> Result<Vec<u8>> {
+    crate::read_file(file, FILE_MAX_BYTES)
+        .cannot(format_args!("read the hosts in {}", file.display()))
+}
+
+pub fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
     let wide = |pairs: &[u8], read: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&Vec::from_iter(pairs.as_chunks().0.iter().copied().map(read)))
     };
@@ -94,10 +112,39 @@ fn parse_file(bytes: &[u8]) -> Result<Vec<Entry>> {
 /// Whether two names are of one host, if one may leave the domain out.
 pub fn are_alike(a: &str, b: &str) -> bool {
     let is_short_for = |short: &str, long: &str| {
-        long.parse::<IpAddr>().is_err()
-            && long.split('.').next().is_some_and(|start| start.eq_ignore_ascii_case(short))
+        without_domain(long).is_some_and(|start| start.eq_ignore_ascii_case(short))
     };
     a.eq_ignore_ascii_case(b) || is_short_for(a, b) || is_short_for(b, a)
+}
+
+/// Finds the first of many names that [`are_alike`] with one, in constant time.
+#[derive(Default)]
+pub struct Index {
+    whole: HashMap<String, usize>,
+    without_domain: HashMap<String, usize>,
+}
+
+impl Index {
+    /// Numbers must ascend.
+    pub fn insert(&mut self, name: &str, number: usize) {
+        let name = name.to_ascii_lowercase();
+        if let Some(short) = without_domain(&name) {
+            self.without_domain.entry(short.to_owned()).or_insert(number);
+        }
+        self.whole.entry(name).or_insert(number);
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let name = name.to_ascii_lowercase();
+        let shorter = without_domain(&name).and_then(|short| self.whole.get(short));
+        let found = [self.whole.get(&name), self.without_domain.get(&name), shorter];
+        found.into_iter().flatten().min().copied()
+    }
+}
+
+/// An address has none to leave out.
+fn without_domain(name: &str) -> Option<&str> {
+    name.split('.').next().filter(|_| name.parse::<IpAddr>().is_err())
 }
 
 /// Whether it is plain, without asking a name server, that `name` is this host's.
@@ -153,5 +200,17 @@ mod tests {
     fn a_domain_may_be_left_out_but_not_differ() {
         assert!(are_alike("n1", "N1.example") && !are_alike("n1.a", "n1.b"));
         assert!(!are_alike("10", "10.0.0.1"));
+    }
+
+    #[test]
+    fn a_name_or_a_file_past_the_longest_is_refused() {
+        let name = "n".repeat(NAME_MAX_BYTES);
+        assert!(parse_list(&name).is_ok() && parse_list(&format!("{name}n")).is_err());
+        let sparse = tempfile::NamedTempFile::new().unwrap();
+        sparse.as_file().set_len(FILE_MAX_BYTES + 1).unwrap();
+        for file in [sparse.path(), Path::new("/dev/zero")] {
+            let error = read(file).unwrap_err();
+            assert!(error.message().contains("longer than 67108864 bytes"), "{error}");
+        }
     }
 }

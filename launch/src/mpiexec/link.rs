@@ -29,13 +29,13 @@ pub enum Side {
 }
 
 /// The frames of one direction.
-struct Seal {
+pub struct Seal {
     keyed: Hmac<Sha256>,
     frames: u64,
 }
 
 impl Seal {
-    fn new(key: &[u8], sender: Side) -> Self {
+    pub fn new(key: &[u8], sender: Side) -> Self {
         let keyed = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes any key");
         Self { keyed: keyed.chain_update([sender as u8]), frames: 0 }
     }
@@ -45,14 +45,14 @@ impl Seal {
         self.keyed.clone().chain_update(self.frames.to_le_bytes()).chain_update(message)
     }
 
-    fn wrap(&mut self, message: &impl Serialize) -> Vec<u8> {
+    pub fn wrap(&mut self, message: &impl Serialize) -> Vec<u8> {
         let message = postcard::to_stdvec(message).expect("every message can be written");
         let tag = self.next(&message).finalize().into_bytes();
         [&(message.len() as u32).to_le_bytes()[..], &message, &tag].concat()
     }
 
     /// Takes a frame from the front of `bytes`, if a whole one is there.
-    fn unwrap<T: DeserializeOwned>(&mut self, bytes: &mut &[u8]) -> Result<Option<T>> {
+    pub fn unwrap<T: DeserializeOwned>(&mut self, bytes: &mut &[u8]) -> Result<Option<T>> {
         let Some((len, rest)) = bytes.split_first_chunk() else { return Ok(None) };
         let len = u32::from_le_bytes(*len) as usize;
         if len > MESSAGE_MAX_BYTES {

@@ -11,6 +11,8 @@ mod binding;
 mod call;
 mod control;
 mod fleet;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod helper;
 mod host;
 mod hosts;
@@ -26,6 +28,7 @@ mod signals;
 mod spawn;
 mod stdin;
 mod verdict;
+mod vet;
 
 use args::{Options, Request};
 use base::{Result, Settings, error};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use base::{Result, fail};
 
 use super::args::{App, RANKS_MAX};
-use super::hosts::{self, Entry};
+use super::hosts::{self, Entry, Index};
 
 /// The number of the host that `mpiexec` runs on, whether or not that has slots.
 pub const HERE: usize = 0;
@@ -15,6 +15,7 @@ type Share = (usize, u32);
 
 pub struct Pool {
     names: Vec<String>,
+    index: Index,
     numbers: HashMap<String, usize>,
     /// The scheduler's, for a host that is named without any.
     granted: HashMap<usize, u32>,
@@ -37,6 +38,7 @@ impl Pool {
     ) -> Self {
         let mut pool = Self {
             names: vec![base::hostname()],
+            index: Index::default(),
             numbers: HashMap::new(),
             granted: HashMap::new(),
             shares: Vec::new(),
@@ -44,6 +46,7 @@ impl Pool {
             in_turn,
             running: Vec::new(),
         };
+        pool.index.insert(&pool.names[HERE], HERE);
         // A scheduler's spelling comes first, since its agent knows no other.
         let all = || allocation.iter().chain(given).chain(apps.iter().flat_map(|app| &app.hosts));
         if all().next().is_some() && !all().any(|entry| hosts::is_own(&entry.name)) {
@@ -64,6 +67,7 @@ impl Pool {
 
     fn enrol(&mut self, name: &str) {
         let number = self.find(name).unwrap_or_else(|| {
+            self.index.insert(name, self.names.len());
             self.names.push(name.to_owned());
             self.names.len() - 1
         });
@@ -71,12 +75,11 @@ impl Pool {
     }
 
     fn find(&self, name: &str) -> Option<usize> {
-        let alike = || self.names.iter().position(|known| hosts::are_alike(known, name));
         self.numbers
             .get(name)
             .copied()
             .or_else(|| hosts::is_own(name).then_some(HERE))
-            .or_else(alike)
+            .or_else(|| self.index.find(name))
     }
 
     /// A host that stands there several times has the sum, at its first place.
@@ -189,5 +192,12 @@ mod tests {
         assert_eq!(placed(&mut pool, Some(2), "a"), "aa");
         let elsewhere = App { hosts: list("c"), ..App::default() };
         assert!(pool.place(&[elsewhere]).unwrap_err().message().contains("host=c"));
+    }
+
+    #[test]
+    fn a_long_list_takes_no_time_for_each_pair_of_hosts() {
+        let hosts = (0..50_000).map(|n| format!(",host-{n}.invalid")).collect::<String>();
+        let pool = Pool::new(&list(&format!("localhost{hosts}")), &[], &[], None, false);
+        assert_eq!(pool.names().len(), 50_001);
     }
 }

@@ -10,6 +10,12 @@ use base::{Placement, Process};
 use pmi::spawn::{self, Spawn};
 use pmi::wire::{self, Line};
 
+/// What `get_maxes` states.
+const KEY_MAX_BYTES: usize = 64;
+const VALUE_MAX_BYTES: usize = 1024;
+/// Room for MPI's longest port name when escaped, and short enough for a reply.
+const PORT_MAX_BYTES: usize = wire::LINE_MAX_BYTES / 2;
+
 /// How far a rank has come. A script may take it through the last two several times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -174,6 +180,7 @@ impl Server {
 
     /// `None` if `request` is not one that this server knows.
     pub fn handle(&mut self, from: Process, request: &[u8]) -> Option<Action> {
+        (request.len() < wire::LINE_MAX_BYTES).then_some(())?;
         let member = &mut self.members[from.index()];
         if member.spawning.wants(request) {
             return Some(member.spawning.read(request)?.map_or(Action::Wait, Action::Spawn));
@@ -193,15 +200,22 @@ impl Server {
                 };
                 format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc} {offer}=1{hosts}")
             }
-            "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
+            "get_maxes" => format!(
+                "maxes kvsname_max=256 keylen_max={KEY_MAX_BYTES} vallen_max={VALUE_MAX_BYTES}"
+            ),
             "get_appnum" => format!("appnum appnum={}", member.appnum),
             "get_universe_size" => {
                 format!("universe_size size={}", self.universe_size)
             }
             "get_my_kvsname" => format!("my_kvsname kvsname={}_{}", self.name, member.job),
             "put" => {
-                job.store.insert(request.field("key")?.into(), request.field("value")?.into());
-                "put_result rc=0 msg=success".to_owned()
+                let (key, value) = (request.field("key")?, request.field("value")?);
+                if key.len() > KEY_MAX_BYTES || value.len() > VALUE_MAX_BYTES {
+                    "put_result rc=-1 msg=longer_than_get_maxes_allows".to_owned()
+                } else {
+                    job.store.insert(key.into(), value.into());
+                    "put_result rc=0 msg=success".to_owned()
+                }
             }
             "get" => match job.store.get(request.field("key")?) {
                 Some(value) => format!("get_result rc=0 msg=success value={value}"),
@@ -222,6 +236,7 @@ impl Server {
             }
             "publish_name" => {
                 let (service, port) = (request.field("service")?, request.field("port")?);
+                (port.len() <= PORT_MAX_BYTES).then_some(())?;
                 let is_new = !self.services.contains_key(service);
                 self.services.entry(service.into()).or_insert_with(|| port.into());
                 verdict("publish_result", is_new)
@@ -314,6 +329,24 @@ mod tests {
     fn a_malformed_request_is_refused() {
         for request in ["", "GET /", "cmd=spawn", "cmd=put key=a", "cmd=get", "cmd=init"] {
             assert_eq!(server().handle(Process(0), request.as_bytes()), None, "{request}");
+        }
+    }
+
+    #[test]
+    fn what_is_past_a_stated_length_is_not_kept() {
+        let is_kept = |start: &str, len| {
+            let action =
+                server().handle(Process(0), (start.to_owned() + &"x".repeat(len)).as_ref());
+            matches!(action, Some(Action::Reply(line)) if line.contains(" rc=0 "))
+        };
+        let padded = "cmd=put key=a value=b ";
+        for (start, most) in [
+            ("cmd=put value=a key=", KEY_MAX_BYTES),
+            ("cmd=put key=a value=", VALUE_MAX_BYTES),
+            ("cmd=publish_name service=s port=", PORT_MAX_BYTES),
+            (padded, wire::LINE_MAX_BYTES - 1 - padded.len()),
+        ] {
+            assert!(is_kept(start, most) && !is_kept(start, most + 1), "{start}");
         }
     }
 }

@@ -3,6 +3,8 @@
 //! However two groups meet, their roots trade an *offer* over a plain socket: half of a context id,
 //! and a record for each member (`roster`). After that any member can reach any other.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod names;
 mod port;
 mod roster;

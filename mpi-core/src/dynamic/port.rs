@@ -15,7 +15,7 @@ use crate::lifecycle::facts;
 use crate::{Communicator, Hints, Peer, job};
 
 /// Room for the records of four million processes.
-const OFFER_MAX_WORDS: usize = 1 << 28;
+pub const OFFER_MAX_WORDS: usize = 1 << 28;
 
 pub fn open_port() -> Result<String> {
     Ok(job::doors()?.open_port().name())

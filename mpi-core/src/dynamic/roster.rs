@@ -6,13 +6,14 @@
 
 use base::{Name, Result, error, fail};
 use btl_tcp::CONTACT_BYTES;
+use hashbrown::HashSet;
 
 use crate::lifecycle::facts;
 use crate::{Communicator, Group, collective, engine, job};
 
 const NAME_WORDS: usize = 2;
 /// The name, the window, the contact's length and the contact.
-const RECORD_WORDS: usize = NAME_WORDS + 2 + CONTACT_BYTES.div_ceil(8);
+pub const RECORD_WORDS: usize = NAME_WORDS + 2 + CONTACT_BYTES.div_ceil(8);
 
 fn name_of(words: &[i64]) -> Name {
     Name { job: words[0] as u64, rank: words[1] as u32 }
@@ -38,6 +39,28 @@ impl Group {
     }
 }
 
+pub struct Record {
+    pub name: Name,
+    window_bytes: usize,
+    pub contact: Vec<u8>,
+}
+
+impl Record {
+    /// `None` unless `words` are the whole records of one or more different processes.
+    pub fn read_all(words: &[i64]) -> Option<Vec<Self>> {
+        let (records @ [_, ..], []) = words.as_chunks::<RECORD_WORDS>() else { return None };
+        let mut names = HashSet::new();
+        let read = |record: &[i64; RECORD_WORDS]| {
+            let (name, [_, _, window_bytes, len, words @ ..]) = (name_of(record), record);
+            let len = usize::try_from(*len).ok().filter(|&len| len <= CONTACT_BYTES)?;
+            let contact = words.iter().flat_map(|word| word.to_le_bytes()).take(len).collect();
+            let window_bytes = *window_bytes as usize;
+            names.insert(name).then_some(Self { name, window_bytes, contact })
+        };
+        records.iter().map(read).collect()
+    }
+}
+
 /// The records of a communicator's members.
 pub struct Roster(Vec<i64>);
 
@@ -60,22 +83,20 @@ impl Roster {
     /// Makes the members of the other side's roster reachable, and returns them.
     pub fn introduce(&self, theirs: &[i64]) -> Result<Group> {
         let (doors, directory) = (job::doors()?, &facts().directory);
-        let (records @ [_, ..], []) = theirs.as_chunks::<RECORD_WORDS>() else {
+        let [Some(ours), Some(theirs)] = [self.words(), theirs].map(Record::read_all) else {
             fail!(Other, "the other side runs another version of Keel");
         };
-        for record in self.0.as_chunks().0.iter().chain(records) {
-            let process = directory.number(name_of(record));
-            let [_, _, window_bytes, len, words @ ..] = record;
-            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-            let Some(contact @ [_, ..]) = bytes.get(..*len as usize) else {
+        for Record { name, window_bytes, contact } in ours.iter().chain(&theirs) {
+            let process = directory.number(*name);
+            if contact.is_empty() {
                 fail!(Other, "{process} cannot listen on a TCP port for other jobs");
-            };
+            }
             // With the engine held, no other thread sends between the two steps.
             let mut engine = engine::lock();
             if directory.is_foreign(process) && doors.introduce(process, contact)? {
-                engine.link.pml.adopt_window(process, *window_bytes as usize);
+                engine.link.pml.adopt_window(process, *window_bytes);
             }
         }
-        Ok(records.iter().map(|record| directory.number(name_of(record))).collect())
+        Ok(theirs.iter().map(|record| directory.number(record.name)).collect())
     }
 }

@@ -9,6 +9,8 @@ use nix::sys::socket::{MsgFlags, recv, send};
 
 /// It opens every message, before the number of words.
 const MARK: i64 = i64::from_le_bytes(*b"KeelMet\x01");
+/// A message gets room as it arrives, and never more than this on the word of its length.
+const PIECE_WORDS: usize = 8 << 10;
 
 pub struct Stream<'a> {
     socket: BorrowedFd<'a>,
@@ -23,7 +25,7 @@ impl<'a> Stream<'a> {
         Self::with_timeout(socket, class, crate::lifecycle::facts().settings.timeout)
     }
 
-    fn with_timeout(socket: BorrowedFd<'a>, class: Class, timeout: Duration) -> Self {
+    pub fn with_timeout(socket: BorrowedFd<'a>, class: Class, timeout: Duration) -> Self {
         Self { socket, class, timeout }
     }
 
@@ -39,7 +41,7 @@ impl<'a> Stream<'a> {
         let words = [MARK, words.len() as i64].into_iter().chain(words.iter().copied());
         let bytes: Vec<u8> = words.flat_map(i64::to_le_bytes).collect();
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
-        self.transfer(bytes.len(), PollFlags::POLLOUT, |done| {
+        self.transfer(bytes.len(), PollFlags::POLLOUT, Deadline::after(self.timeout), |done| {
             send(self.socket.as_raw_fd(), &bytes[done..], flags)
         })
     }
@@ -54,12 +56,16 @@ impl<'a> Stream<'a> {
         }
     }
 
-    fn read(&self, words: usize) -> Result<Vec<i64>> {
-        let mut bytes = vec![0; 8 * words];
-        self.transfer(bytes.len(), PollFlags::POLLIN, |done| {
-            recv(self.socket.as_raw_fd(), &mut bytes[done..], MsgFlags::MSG_DONTWAIT)
-        })?;
-        Ok(bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect())
+    fn read(&self, len: usize) -> Result<Vec<i64>> {
+        let (deadline, mut words) = (Deadline::after(self.timeout), Vec::new());
+        while words.len() < len {
+            let mut bytes = vec![0; 8 * PIECE_WORDS.min(len - words.len())];
+            self.transfer(bytes.len(), PollFlags::POLLIN, deadline, |done| {
+                recv(self.socket.as_raw_fd(), &mut bytes[done..], MsgFlags::MSG_DONTWAIT)
+            })?;
+            words.extend(bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes));
+        }
+        Ok(words)
     }
 
     /// Repeats `step`, which is given the bytes moved so far, until `len` have.
@@ -67,9 +73,10 @@ impl<'a> Stream<'a> {
         &self,
         len: usize,
         event: PollFlags,
+        deadline: Deadline,
         mut step: impl FnMut(usize) -> nix::Result<usize>,
     ) -> Result<()> {
-        let (deadline, mut done) = (Deadline::after(self.timeout), 0);
+        let mut done = 0;
         while done < len {
             match step(done) {
                 Ok(0) | Err(nix::Error::ECONNRESET | nix::Error::EPIPE) => {
@@ -138,5 +145,12 @@ mod tests {
         );
         assert!(hears(Some).contains("stalled"));
         assert!(hears(|_| None).contains("hung up"));
+    }
+
+    #[test]
+    fn a_message_of_several_pieces_arrives_whole() {
+        let ((near, far), words) = (UnixStream::pair().unwrap(), Vec::from_iter(0..10_000));
+        stream(&near).send(&words).unwrap();
+        assert_eq!(stream(&far).receive(words.len()).unwrap(), words);
     }
 }

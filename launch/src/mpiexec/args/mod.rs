@@ -13,14 +13,13 @@ use base::settings::{DECLARATIONS, Value};
 use base::{Result, error, fail};
 use flags::Flag;
 pub use flags::USAGE;
+pub use pmi::RANKS_MAX;
 use serde::{Deserialize, Serialize};
 
 use super::binding::Policy;
 use super::hosts::{self, Entry};
 use super::output::Label;
 
-/// Linux has no more process ids than this.
-pub const RANKS_MAX: u32 = 1 << 22;
 /// Makes `mpiexec` the helper of another, on the host that the next word names.
 pub const SERVE_FLAG: &str = "--serve-host";
 
