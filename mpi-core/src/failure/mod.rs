@@ -1,14 +1,14 @@
 //! What this process knows of failures, and what that does to the engine.
 //!
-//! A broken connection fails the requests that need it at once, but is only a suspicion: the peer
-//! may have left, or live on. Keel's `mpiexec` judges it (`line`). Under another launcher it becomes
-//! a failure unless better news comes first, and the process sees to its own end (`fate`).
+//! A broken connection begins as a `suspicion`, and ends as a notice that all ranks heed. Keel's
+//! `mpiexec` is heard over a `line`; under another launcher the process sees to its own `fate`.
 //! `sentry` is the service thread's part, and `recovery` has the calls of ULFM.
 
 mod fate;
 pub(crate) mod line;
 mod recovery;
 pub(crate) mod sentry;
+mod suspicion;
 mod tolerance;
 
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use base::{Class, Deadline, Directory, Error, Process, Result, error};
+use base::{Deadline, Directory, Error, Process, Result, error};
 use btl::Transport;
 pub use fate::follow;
 use fault::{Act, Note, Notice, Relay, Witness};
@@ -24,18 +24,15 @@ use hashbrown::HashMap;
 use oversight::Word;
 use pml::News;
 pub(crate) use recovery::{Electorate, Ledger};
+use suspicion::{SEEK_EVERY, Tie};
 pub use tolerance::note_handler;
 
 use crate::comm::{ContextId, Plane};
 use crate::engine::{Engine, Link};
-use crate::{Communicator, Facts, lifecycle};
+use crate::{Communicator, Facts};
 
 /// A rank often dies just after its part in a collective, which then gets this long to finish.
 const RIPE_AFTER: Duration = Duration::from_millis(250);
-/// How long a suspicion waits for word from the rank that watches the suspect.
-const SUSPECT_FOR: Duration = Duration::from_millis(500);
-
-const SEEK_EVERY: Duration = Duration::from_millis(400);
 
 /// The key under which each rank publishes its host's name, for its obituary.
 pub(crate) const HOST_KEY: &str = "hostname";
@@ -46,13 +43,6 @@ static ANY: AtomicBool = AtomicBool::new(false);
 #[inline(always)]
 pub fn is_any_known() -> bool {
     ANY.load(Relaxed)
-}
-
-/// Whether there had been any traffic with a peer before it was sought.
-#[derive(PartialEq, Eq)]
-enum Tie {
-    None,
-    Some,
 }
 
 struct Casualty {
@@ -121,12 +111,6 @@ impl Failures {
         self.has_lost_last_words
     }
 
-    /// Whether an operation may have reported a failure that is not yet on record.
-    fn is_awaiting_judgement(&mut self) -> bool {
-        self.accused.retain(|&peer| !self.witness.is_out(peer) && !self.witness.is_outcast());
-        !self.accused.is_empty()
-    }
-
     pub(crate) fn count(&self) -> usize {
         self.failed.len()
     }
@@ -153,60 +137,6 @@ impl Failures {
         if self.failed.iter().all(|casualty| casualty.process != process) {
             self.failed.push(Casualty { process, cause, ripe: Deadline::after(RIPE_AFTER) });
             ANY.store(true, Relaxed);
-        }
-    }
-
-    fn announce_end(&mut self, peer: Process, cause: Option<String>) {
-        let Some(who) = self.directory.name(peer) else { return };
-        self.witness.announce(match cause.filter(|_| !self.is_parting) {
-            Some(cause) => Notice::Failed { who, cause },
-            None => Notice::Gone(who),
-        });
-    }
-
-    fn suspect(&mut self, peer: Process, cause: Error) {
-        let (is_foreign, has_left) = (peer.0 >= self.size, cause.class() == Class::ProcAborted);
-        self.accused.push(peer);
-        let ward = self.witness.ward().filter(|ward| ward.process == peer);
-        // When ranks leave one by one, a new ward may have gone before it was called.
-        let was_free = self.witness.is_resting(peer)
-            || ward.is_some_and(|ward| !ward.has_answered && self.has_seen_departure);
-        match self.directory.name(peer) {
-            _ if self.witness.is_out(peer) || self.witness.is_outcast() => {}
-            _ if self.is_closed => self.has_lost_last_words = true,
-            // Those who were connected to it can tell whether it has died.
-            _ if is_foreign
-                && (has_left || was_free || self.sought.get(&peer) == Some(&Tie::None)) =>
-            {
-                self.witness.shun(peer);
-            }
-            _ if has_left && self.relay == Relay::Launcher => self.witness.shun(peer),
-            Some(peer) if self.relay == Relay::Launcher => {
-                line::tell(&Word::Lost { peer, cause: oversight::clip(cause.message()) });
-            }
-            _ if is_foreign => self.announce_end(peer, Some(cause.to_string())),
-            _ if has_left || was_free && !btl_tcp::is_silence(&cause) => {
-                self.announce_end(peer, None)
-            }
-            _ if ward.is_some() => self.accuse(peer, &cause),
-            _ => self.suspects.push((peer, cause, Deadline::after(SUSPECT_FOR))),
-        }
-    }
-
-    fn accuse(&mut self, peer: Process, cause: &Error) {
-        if self.witness.is_out(peer) {
-            return;
-        }
-        let name = crate::job::published_host(peer).unwrap_or("another host".to_owned());
-        // To find each of a silent host's ranks by itself would take a timeout for each.
-        let placement = &lifecycle::facts().placement;
-        let host = Some(placement.host_of(peer.0))
-            .filter(|&host| btl_tcp::is_silence(cause) && host != placement.host_of(self.me.0));
-        let others = host.into_iter().flat_map(|host| placement.members(host)).map(Process);
-        for each in [peer].into_iter().chain(others) {
-            let cause =
-                format!("{each} on {name} has failed, as {} found: {cause}", lifecycle::who());
-            self.announce_end(each, Some(cause));
         }
     }
 }
@@ -294,34 +224,6 @@ impl Link {
                 self.pml.revoke(&mut self.net, &contexts);
             }
             Notice::Told => failures.fate.note_told(),
-        }
-    }
-
-    /// Watches the peers that have long been waited for, if the launcher does not. The rank whose
-    /// ward they are may be stopped, and one of another job may have had no connection to this one.
-    fn seek_awaited(&mut self) {
-        let Self { pml, net, failures, .. } = self;
-        let is_unwatched = |peer: &Process| {
-            (peer.0 >= failures.size || failures.relay == Relay::Peers && *peer != failures.me)
-                && !failures.sought.contains_key(peer)
-        };
-        if failures.is_closed || !failures.awaited.1.has_passed() {
-            return;
-        }
-        let peers = pml.all_pending().filter_map(|each| each.peer).chain(pml.probed());
-        let now = (BTreeSet::from_iter(peers.filter(is_unwatched)), Deadline::after(SEEK_EVERY));
-        let before = std::mem::replace(&mut failures.awaited, now).0;
-        for &peer in before
-            .intersection(&failures.awaited.0)
-            .filter(|&&it| pml.loss(it).is_none())
-            .collect::<Vec<_>>()
-        {
-            failures.sought.insert(peer, if pml.has_met(peer) { Tie::Some } else { Tie::None });
-            if lifecycle::facts().neighbours.binary_search(&peer).is_ok() {
-                net.watch(peer);
-            }
-            // Whatever is sent makes a connection, which shows an end.
-            pml.send_note(net, peer, &Note::Knock.encode());
         }
     }
 

@@ -4,6 +4,7 @@
 //! ending, only a rank that was already dying can still turn out to be the cause; whatever the others
 //! do is a consequence, and is not reported.
 
+mod birth;
 mod inquest;
 mod survival;
 
@@ -11,14 +12,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
-use base::{Deadline, OsContext, Process, Result, Settings, fail};
+use base::{Deadline, OsContext, Process, Result, Settings};
 use nix::sys::signal::{Signal, raise};
-use pmi::spawn::Spawn;
 
+use self::birth::Birth;
 use self::inquest::{Inquest, Purpose};
 use self::survival::{Fate, Survival};
 use super::args::{App, Options, Style};
-use super::control::{Batch, Order, Report};
+use super::control::{Order, Report};
 use super::fleet::Fleet;
 use super::helper::AFTER_FINISH;
 use super::output::Sink;
@@ -46,13 +47,6 @@ enum Phase {
     Ending(Deadline),
     /// Until hosts that still have ranks are given up.
     Killed(Option<Deadline>),
-}
-
-/// A spawned job whose caller waits for all its hosts to have started their ranks.
-struct Birth {
-    caller: Process,
-    ids: Range<u32>,
-    hosts: BTreeSet<usize>,
 }
 
 pub struct Job {
@@ -141,57 +135,6 @@ impl Job {
         self.running.insert(0, HERE);
         self.has_parent = true;
         self.finish(None)
-    }
-
-    /// Returns the ranks' ids and their hosts.
-    fn start(
-        &mut self,
-        apps: &[App],
-        store: HashMap<String, String>,
-    ) -> Result<(Range<u32>, BTreeSet<usize>)> {
-        let places = self.pool.place(apps)?;
-        let mut ranks = BTreeMap::<usize, Vec<_>>::new();
-        for (rank, &(host, appnum)) in places.iter().enumerate() {
-            ranks.entry(host).or_default().push((rank, appnum));
-        }
-        let hosts = BTreeSet::from_iter(ranks.keys().copied());
-        if let Some(&host) = hosts.iter().find(|&&host| self.fleet.is_gone(host)) {
-            places.iter().for_each(|place| self.pool.release(place.0));
-            fail!(Spawn, "{} could not be reached before", self.pool.names()[host]);
-        }
-        self.fleet.engage(hosts.iter().copied())?;
-        let (job, ids) = (self.server.jobs(), self.server.add_job(&places, store));
-        self.running.extend(ids.clone().zip(places.iter().map(|place| place.0)));
-        for (host, ranks) in ranks {
-            let batch = Batch {
-                job,
-                first_id: ids.start,
-                size: places.len(),
-                universe_size: self.server.universe_size(),
-                ranks,
-                apps: apps.to_vec(),
-                style: self.style.clone(),
-                host: self.pool.names()[host].clone(),
-            };
-            self.fleet.send(host, Order::Start(batch));
-        }
-        Ok((ids, hosts))
-    }
-
-    /// Starts all of a job or none of it. A failure is the caller's to handle.
-    fn spawn(&mut self, caller: Process, spawn: Spawn) -> Result<()> {
-        if spawn.programs.iter().all(|program| program.ranks == 0) {
-            fail!(Spawn, "0 processes are not allowed; give 1 or more");
-        }
-        if !matches!(self.phase, Phase::Running) {
-            fail!(Spawn, "the job is ending");
-        }
-        let apps = spawn.programs.iter().map(super::spawn::app).collect::<Result<Vec<_>>>()?;
-        let store = spawn.store.into_iter().map(|(key, value)| (key, value.display().to_string()));
-        let job = self.server.jobs();
-        let (ids, hosts) = self.start(&apps, store.collect())?;
-        self.births.insert(job, Birth { caller, ids, hosts });
-        Ok(())
     }
 
     fn finish(mut self, mut time_limit: Option<(Deadline, &str)>) -> Result<u8> {
@@ -311,25 +254,6 @@ impl Job {
     fn abort(&mut self, id: Process, verdict: Verdict) {
         self.fail_sparing(self.open_accusation(id).unwrap_or(verdict), Some(id.0));
         self.order(id, Order::Kill);
-    }
-
-    fn on_started(&mut self, host: usize, job: usize, failure: Option<Verdict>) {
-        let Some(birth) = self.births.get_mut(&job) else {
-            return failure.into_iter().filter(|_| job == 0).for_each(|verdict| self.fail(verdict));
-        };
-        birth.hosts.remove(&host);
-        if birth.hosts.is_empty() || failure.is_some() {
-            self.end_birth(job, failure.map(|verdict| verdict.message));
-        }
-    }
-
-    fn end_birth(&mut self, job: usize, failure: Option<String>) {
-        let Some(Birth { caller, ids, .. }) = self.births.remove(&job) else { return };
-        if failure.is_some() {
-            self.server.cancel(job);
-            self.fleet.send_to_all(&Order::Kill(ids));
-        }
-        self.reply(caller, server::spawn_reply(failure.as_deref()));
     }
 
     fn on_request(&mut self, id: Process, request: &[u8]) {
