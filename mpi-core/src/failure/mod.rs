@@ -177,6 +177,9 @@ impl Link {
                 }
             }
             Act::Watch(ward) => self.net.watch(ward),
+            Act::Report(Notice::Failed { who, cause }) => {
+                line::tell(&Word::Notice(Notice::Failed { who, cause: oversight::clip(&cause) }));
+            }
             Act::Report(notice) => line::tell(&Word::Notice(notice)),
         }
     }
