@@ -56,7 +56,7 @@ impl Communicator {
     pub fn outgoing(&self, to: Peer, tag: Option<i32>, data: Buffer) -> Result<Option<Outgoing>> {
         let tag = check_tag(tag)?;
         if to == Peer::Null {
-            return Ok(None);
+            return self.check_in_force().map(|()| None);
         }
         let to = self.peers().process(self.check_peer(to, Class::Rank)?);
         let envelope =
@@ -68,7 +68,7 @@ impl Communicator {
     pub fn wanted(&self, from: Peer, tag: Option<i32>) -> Result<Option<Wanted>> {
         let tag = if tag.is_some() { Some(check_tag(tag)?) } else { None };
         let source = match from {
-            Peer::Null => return Ok(None),
+            Peer::Null => return self.check_in_force().map(|()| None),
             Peer::Any => None,
             _ => Some(self.check_peer(from, Class::Rank)?),
         };

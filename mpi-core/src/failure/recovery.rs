@@ -104,6 +104,12 @@ impl Communicator {
         if super::is_any_known() { self.check_members() } else { Ok(()) }
     }
 
+    /// For calls that name `MPI_PROC_NULL`: an error if it is revoked.
+    #[inline(never)]
+    pub(crate) fn check_in_force(&self) -> Result<()> {
+        if super::is_any_known() { engine::lock().link.check_in_force(self) } else { Ok(()) }
+    }
+
     #[cold]
     fn check_members(&self) -> Result<()> {
         let link = &engine::lock().link;

@@ -4,7 +4,7 @@
 
 static MPI_Comm meet(int is_server) {
     char port[MPI_MAX_PORT_NAME] = "";
-    MPI_Comm other;
+    MPI_Comm other = MPI_COMM_NULL;
     if (is_server && rank == 0) {
         MPI_Open_port(MPI_INFO_NULL, port);
         FILE *file = fopen("port", "w");
