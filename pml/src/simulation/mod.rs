@@ -130,6 +130,9 @@ fn a_revoked_context_fails_what_is_pending_and_what_comes_later_and_no_other() {
         let status = pair.pmls[me].take(id).unwrap();
         assert_eq!((status.error.unwrap().class(), status.cancelled), (Class::Revoked, false));
     }
+    // The standard send was still on its way when the context was revoked.
+    assert_eq!(pair.pmls[1].unexpected_messages(), 1);
+    pair.pmls[1].discard_revoked(&mut pair.net.port(1));
     assert_eq!(pair.pmls[1].unexpected_messages(), 0);
     assert_eq!(send(&mut pair, 1, Mode::Standard), None);
 }
