@@ -38,13 +38,19 @@ impl<T> Slab<T> {
         if self.first_free == END {
             self.grow();
         }
+        self.insert_if_room(make).expect("the free list leads to a free entry")
+    }
+
+    /// The same, unless it would have to grow.
+    #[inline(always)]
+    pub fn insert_if_room(&mut self, make: impl FnOnce(u32) -> T) -> Option<u32> {
         let key = self.first_free;
-        let entry = &mut self.entries[key as usize];
-        let Entry::Free { next } = *entry else { unreachable!("a used entry is on the free list") };
+        let entry = self.entries.get_mut(key as usize)?;
+        let Entry::Free { next } = *entry else { return None };
         self.first_free = next;
         // The old entry is free and owns nothing; saying so spares the drop glue.
         std::mem::forget(std::mem::replace(entry, Entry::Used(make(key))));
-        key
+        Some(key)
     }
 
     #[cold]

@@ -9,8 +9,10 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use btl::Flow;
+
 use crate::cache;
-use crate::ring::{INLINE_BYTES, LINE, Ring, Slot};
+use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
 
 /// A stamp is a frame's number above two bits, which give its direction and make it non-zero.
 const STAMP_STEP: u32 = 4;
@@ -87,9 +89,15 @@ impl Channel {
         skip: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        if len > INLINE_BYTES {
-            return self.push_long(kind, len, skip, fill);
+        match len {
+            0..=INLINE_BYTES => self.push_inline(kind, len, fill),
+            _ => self.push_long(kind, len, skip, fill),
         }
+    }
+
+    /// The same, for a frame that fits a slot.
+    #[inline(always)]
+    pub fn push_inline(&mut self, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         let Some(slot) = self.take_slot() else { return false };
         self.publish(
             slot,
@@ -180,6 +188,7 @@ impl Channel {
     }
 
     /// Asks how far the peer is, and says whether it has moved.
+    #[inline(always)]
     pub fn refresh(&mut self) -> bool {
         let now = Cursor::unpack(self.outgoing.control().consumed.0.load(Acquire));
         std::mem::replace(&mut self.consumed, now) != now
@@ -193,20 +202,22 @@ impl Channel {
         self.incoming.control().wants_room.0.load(Relaxed) != 0
     }
 
+    #[inline(always)]
+    fn has_next(&self, slot: NonNull<Slot>) -> bool {
+        // SAFETY: the rings outlive the channel.
+        unsafe { slot.as_ref() }.stamp.load(Acquire) == self.next_received
+    }
+
     /// The slot that has the next frame, and which baton it is.
     #[inline(always)]
     fn find(&self) -> Option<(NonNull<Slot>, Option<usize>)> {
-        let has_it = |slot: NonNull<Slot>| {
-            // SAFETY: the rings outlive the channel.
-            unsafe { slot.as_ref() }.stamp.load(Acquire) == self.next_received
-        };
         for index in 0..2 {
-            if index >= self.held && has_it(self.batons[index]) {
+            if index >= self.held && self.has_next(self.batons[index]) {
                 return Some((self.batons[index], Some(index)));
             }
         }
         let slot = self.incoming.slot(self.read.slots);
-        has_it(slot).then_some((slot, None))
+        self.has_next(slot).then_some((slot, None))
     }
 
     #[inline(always)]
@@ -217,33 +228,46 @@ impl Channel {
     /// Shows the oldest frame to `take`, and then gives its space back.
     #[inline(always)]
     pub fn pop<R>(&mut self, take: impl FnOnce(u8, &[u8]) -> R) -> Option<R> {
-        let Some((slot, baton)) = self.find() else {
+        self.pop_if(
+            || false,
+            #[inline(always)]
+            |kind, bytes| Some(take(kind, bytes)),
+        )
+    }
+
+    /// See [`btl::Express::take`].
+    #[inline(always)]
+    pub fn pop_if<R>(
+        &mut self,
+        mut wait: impl FnMut() -> bool,
+        accept: impl FnOnce(u8, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let (slot, baton) = loop {
+            if let Some(found) = self.find() {
+                break found;
+            }
             // A reply will come in the baton that left last. Asking for it as a writer would
             // brings it in one trip, ready for the next frame from here.
             self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
-            return None;
+            wait().then_some(())?;
         };
         // A reply's slot can travel while this frame is dealt with.
         let reply = if baton.is_some() { slot } else { self.outgoing.slot(self.written.slots) };
         cache::claim(reply.as_ptr().cast());
         let mut next = self.read;
-        // SAFETY: the rings outlive the channel.
-        let result = unsafe { slot.as_ref() }.body.with(
+        let result = self.with_body(
+            slot,
             #[inline(always)]
             |body| {
-                // SAFETY: the stamp says that the peer has finished with this slot and its data, and
-                // it will not write them again until they are given back.
-                let body = unsafe { &*body };
-                let len = (body.label >> 8) as usize;
-                let bytes = body.bytes.get(..len).unwrap_or_else(|| {
+                let bytes = body.inline().unwrap_or_else(|| {
                     let position = u32::from_ne_bytes(std::array::from_fn(|i| body.bytes[i]));
-                    next.bytes = line_after(position, len);
-                    // SAFETY: as above.
-                    unsafe { &*self.incoming.data(position, len) }
+                    next.bytes = line_after(position, body.len());
+                    // SAFETY: as for the slot.
+                    unsafe { &*self.incoming.data(position, body.len()) }
                 });
-                take(body.label as u8, bytes)
+                accept(body.kind(), bytes)
             },
-        );
+        )?;
         match baton {
             Some(index) => {
                 self.batons.swap(index, self.held & 1);
@@ -252,8 +276,56 @@ impl Channel {
             None => next.slots = next.slots.wrapping_add(1),
         }
         (self.read, self.next_received) = (next, self.next_received.wrapping_add(STAMP_STEP));
-        self.incoming.control().consumed.0.store(next.pack(), Release);
+        self.give_back();
         Some(result)
+    }
+
+    /// Shows `take` the short frames that follow each other in the ring, at most `*budget`. A stream
+    /// of them is spared all that a single frame needs.
+    #[inline(always)]
+    pub fn pop_run(&mut self, budget: &mut usize, take: impl FnMut(u8, &[u8]) -> Flow) -> Flow {
+        let is_begun = self.has_next(self.incoming.slot(self.read.slots));
+        if is_begun { self.pop_begun_run(budget, take) } else { Flow::Continue }
+    }
+
+    #[inline(never)]
+    fn pop_begun_run(&mut self, budget: &mut usize, mut take: impl FnMut(u8, &[u8]) -> Flow) -> Flow {
+        let mut flow = Flow::Continue;
+        while flow == Flow::Continue && *budget != 0 {
+            let slot = self.incoming.slot(self.read.slots);
+            if !self.has_next(slot) {
+                break;
+            }
+            let shown = self.with_body(
+                slot,
+                #[inline(always)]
+                |body| Some(take(body.kind(), body.inline()?)),
+            );
+            let Some(next) = shown else { break };
+            self.read.slots = self.read.slots.wrapping_add(1);
+            self.next_received = self.next_received.wrapping_add(STAMP_STEP);
+            (flow, *budget) = (next, *budget - 1);
+        }
+        self.give_back();
+        flow
+    }
+
+    /// For a slot that has the next frame.
+    #[inline(always)]
+    fn with_body<R>(&self, slot: NonNull<Slot>, look: impl FnOnce(&Body) -> R) -> R {
+        // SAFETY: the rings outlive the channel. The stamp says that the peer has finished with this
+        // slot and its data, and it will not write them again until they are given back.
+        unsafe {
+            slot.as_ref().body.with(
+                #[inline(always)]
+                |body| look(&*body),
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn give_back(&self) {
+        self.incoming.control().consumed.0.store(self.read.pack(), Release);
     }
 }
 

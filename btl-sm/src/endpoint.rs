@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use base::barrier::Barrier;
 use base::{Process, Result, error};
-use btl::{Cards, Endpoint, Flow, Job, Limits, Payload, Post, Sink, Transport};
+use btl::{Cards, Endpoint, Express, Flow, Job, Limits, Payload, Post, Sink, Transport};
 
 use crate::channel::Channel;
 use crate::copier::Copier;
@@ -44,6 +44,7 @@ impl Neighbourhood {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn wake_if_asleep(&mut self, member: usize, concerned: impl FnOnce() -> bool) {
         let member = self.segment.member(member);
@@ -101,6 +102,17 @@ impl SmEndpoint {
     #[inline(always)]
     fn place(&self, peer: Process) -> usize {
         self.places[(peer.0 - self.first.0) as usize] as usize
+    }
+
+    /// For any process. One that has no link has no place, or one past the end.
+    #[inline(always)]
+    fn place_if_known(&self, peer: Process) -> Option<usize> {
+        self.places.get(peer.0.wrapping_sub(self.first.0) as usize).map(|&place| place as usize)
+    }
+
+    #[inline(always)]
+    fn note_busy_poll(&mut self) {
+        self.sleeper.note_busy_poll(|| &self.host.segment.member(self.me).state);
     }
 
     fn place_mut(&mut self, neighbour: Process) -> &mut u32 {
@@ -196,23 +208,57 @@ impl Transport for SmEndpoint {
             self.admit_callers(sink);
         }
         for Link { channel, peer, member, state, .. } in &mut self.links {
-            for _ in 0..BATCH {
-                let flow = channel.pop(
-                    #[inline(always)]
-                    |kind, bytes| sink.frame(*peer, kind, bytes),
-                );
-                let Some(flow) = flow else { break };
-                moved = true;
+            let mut budget = BATCH;
+            while let Some(mut flow) = channel.pop(
+                #[inline(always)]
+                |kind, bytes| sink.frame(*peer, kind, bytes),
+            ) {
+                (moved, budget) = (true, budget - 1);
+                if flow == Flow::Continue {
+                    flow = channel.pop_run(
+                        &mut budget,
+                        #[inline(always)]
+                        |kind, bytes| sink.frame(*peer, kind, bytes),
+                    );
+                }
                 self.host.notify(*member, state, || channel.peer_wants_room());
-                if flow == Flow::Pause {
+                if flow == Flow::Pause || budget == 0 {
                     break;
                 }
             }
         }
         if moved {
-            self.sleeper.note_busy_poll(&self.host.segment.member(self.me).state);
+            self.note_busy_poll();
         }
         moved
+    }
+}
+
+impl Express for SmEndpoint {
+    #[inline(always)]
+    fn put(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let place = self.place_if_known(to);
+        let Some(link) = place.and_then(|place| self.links.get_mut(place)) else { return false };
+        let is_taken = link.channel.push_inline(kind, len, fill);
+        if is_taken {
+            self.host.notify(link.member, &link.state, || true);
+        }
+        is_taken
+    }
+
+    #[inline(always)]
+    fn take<R>(
+        &mut self,
+        from: Process,
+        wait: impl FnMut() -> bool,
+        accept: impl FnOnce(u8, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let place = self.place_if_known(from)?;
+        let Link { channel, member, state, .. } = self.links.get_mut(place)?;
+        let result = channel.pop_if(wait, accept)?;
+        self.host.notify(*member, state, || channel.peer_wants_room());
+        self.note_busy_poll();
+        Some(result)
     }
 }
 

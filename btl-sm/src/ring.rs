@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
 pub const LINE: usize = 64;
-pub const INLINE_BYTES: usize = 56;
+pub const INLINE_BYTES: usize = btl::EXPRESS_BYTES;
 const PAGE: usize = 4096;
 
 #[repr(C, align(64))]
@@ -25,6 +25,24 @@ pub struct Body {
     pub label: u32,
     /// The frame, or its position in the data area.
     pub bytes: [u8; INLINE_BYTES],
+}
+
+impl Body {
+    #[inline(always)]
+    pub fn kind(&self) -> u8 {
+        self.label as u8
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        (self.label >> 8) as usize
+    }
+
+    /// The frame, if it lies here.
+    #[inline(always)]
+    pub fn inline(&self) -> Option<&[u8]> {
+        self.bytes.get(..self.len())
+    }
 }
 
 /// Twice a line, because processors fetch lines in pairs.

@@ -101,12 +101,12 @@ impl Sleeper {
     }
 
     #[inline(always)]
-    pub fn note_busy_poll(&mut self, state: &State) {
+    pub fn note_busy_poll<'a>(&mut self, state: impl FnOnce() -> &'a State) {
         if self.polls_until_alert != 0 {
             self.polls_until_alert -= 1;
             if self.polls_until_alert == 0 && self.barrier == Barrier::Processes {
                 self.alert = true;
-                state.0.store(ALERT, Relaxed);
+                state().0.store(ALERT, Relaxed);
             }
         }
     }
@@ -124,7 +124,7 @@ mod tests {
         sleeper.get_up(&state);
         for _ in 0..BUSY_POLLS {
             assert!(!will_look(Barrier::Processes));
-            sleeper.note_busy_poll(&state);
+            sleeper.note_busy_poll(|| &state);
         }
         assert!(will_look(Barrier::Processes));
         assert!(!will_look(Barrier::Symmetric), "no fence can be forced on this peer");
@@ -134,7 +134,7 @@ mod tests {
     fn polling_while_armed_leaves_the_rank_to_be_rung_for_once() {
         let (state, mut sleeper) = (State::default(), Sleeper::new(Barrier::Processes));
         assert!(sleeper.lie_down(&state));
-        (0..2 * BUSY_POLLS).for_each(|_| sleeper.note_busy_poll(&state));
+        (0..2 * BUSY_POLLS).for_each(|_| sleeper.note_busy_poll(|| &state));
         assert!(state.claim(|| true));
         assert!(!state.claim(|| true));
     }

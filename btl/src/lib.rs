@@ -17,6 +17,7 @@
 
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod express;
 mod loopback;
 mod rdma;
 
@@ -24,6 +25,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use base::{Error, Process, Result, Secret, Settings};
+pub use express::{EXPRESS_BYTES, Express};
 pub use loopback::Loopback;
 pub use rdma::{Access, DeviceBytes, Key, Pin, Rdma, Way};
 

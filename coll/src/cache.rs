@@ -9,7 +9,8 @@ use std::ptr::NonNull;
 use base::{Placement, Result};
 use datatype::Buffer;
 
-use crate::call::Call;
+use crate::call::{Call, Operands};
+use crate::dash::Track;
 use crate::executor::Collective;
 use crate::select::{Needs, select};
 use crate::shape::{Key, Members, SLAB_BYTES, Shape, Site, board_bytes};
@@ -59,23 +60,45 @@ impl Cache {
     /// A collective that is ready to be advanced. Nothing has been sent or copied yet.
     #[inline(always)]
     pub fn prepare(&mut self, call: Call) -> Result<Collective> {
-        self.prepare_at(call, Form::Background, Default::default)
+        let (key, operands) = call.split(self.members, &mut self.list);
+        self.bind(key, operands, &Default::default)
     }
 
-    /// The same, for ranks of which more is known. `site` is asked once in the cache's life, and
-    /// gives the same on every rank. It gives their placement if they are on several hosts.
+    /// The same, but one that has run before first goes as far as it can on the `track`. `None`
+    /// means that it is done.
+    ///
+    /// `site` is asked once in the cache's life, and gives the same on every rank. It gives their
+    /// placement if they are on several hosts.
     #[inline(always)]
-    pub fn prepare_at(
+    pub fn begin(
         &mut self,
         call: Call,
         form: Form,
         site: impl Fn() -> (Site, Option<Placement>),
-    ) -> Result<Collective> {
+        track: Option<impl Track>,
+    ) -> Result<Option<Collective>> {
         let (mut key, operands) = call.split(self.members, &mut self.list);
         key.has_board = form == Form::Blocking && self.board.is_some();
+        if key.is_short()
+            && let Some(mut track) = track
+            && let Some(idle) = self.idle.iter_mut().rfind(|idle| idle.is_for(&key, &self.list))
+            && idle.dash(&operands, &mut track)
+        {
+            return Ok(None);
+        }
+        self.bind(key, operands, &site).map(Some)
+    }
+
+    #[inline(never)]
+    fn bind(
+        &mut self,
+        key: Key,
+        operands: Operands,
+        site: &dyn Fn() -> (Site, Option<Placement>),
+    ) -> Result<Collective> {
         let mut collective = match self.idle.pop_if(|last| last.is_for(&key, &self.list)) {
             Some(collective) => collective,
-            None => self.find_or_plan(key, &site)?,
+            None => self.find_or_plan(key, site)?,
         };
         collective.bind(operands)?;
         if collective.has_seat() {

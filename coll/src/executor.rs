@@ -10,9 +10,10 @@
 //! run no other on that communicator, since messages are left over.
 
 use base::{Class, Error, Result, error};
-use datatype::{Buffer, Datatype, Kernel};
+use datatype::{Buffer, Datatype, Kernel, Plain};
 
 use crate::call::{Operands, Operation};
+use crate::dash::{Course, Track};
 use crate::plan::{Area, Plan, Region, Step};
 use crate::port::Port;
 use crate::scratch::Scratch;
@@ -38,6 +39,8 @@ struct State {
     key: Key,
     list: Vec<usize>,
     plan: Plan,
+    /// The plan again, if it can be run at a dash.
+    course: Option<Course>,
     next: usize,
     /// Each with the length that is expected of it, which is zero for a send.
     requests: Vec<(u32, usize)>,
@@ -287,7 +290,8 @@ impl Collective {
         self.0.error = None;
     }
 
-    pub(crate) fn new(key: Key, list: &[usize], plan: Plan) -> Collective {
+    pub(crate) fn new(key: Key, list: &[usize], mut plan: Plan) -> Collective {
+        let course = key.is_short().then(|| Course::of(&mut plan)).flatten();
         let memory = Memory {
             areas: std::array::from_fn(|_| Buffer::empty()),
             input_blocks: Vec::new(),
@@ -299,6 +303,7 @@ impl Collective {
             key,
             list: list.to_vec(),
             plan,
+            course,
             next: 0,
             requests: Vec::new(),
             error: None,
@@ -313,6 +318,29 @@ impl Collective {
     pub(crate) fn is_for(&self, key: &Key, list: &[usize]) -> bool {
         // Equal keys have lists that are both empty or both not, and this saves calling `memcmp`.
         self.0.key == *key && (list.is_empty() || self.0.list == list)
+    }
+
+    /// For one that has run before, and is not bound. It says whether it has come to the end, and is
+    /// otherwise ready to be bound and to go on.
+    #[inline(always)]
+    pub(crate) fn dash(&mut self, operands: &Operands, track: &mut impl Track) -> bool {
+        let State { key, course: Some(course), memory, next, wants_board: false, .. } = &mut *self.0 else {
+            return false;
+        };
+        let kernel = match operands.op {
+            Some(Operation::Predefined(kernel)) => Some(kernel),
+            Some(Operation::User(_)) => return false,
+            None => None,
+        };
+        let (Some(input), Some(output)) = (operands.input.as_plain(), operands.output.as_plain()) else {
+            return false;
+        };
+        // SAFETY: as in `bind`.
+        let scratch = unsafe { Plain::new(memory.scratch.as_ptr(), memory.scratch.len()) };
+        track.begin(key.family as u8);
+        let stop = course.run(&[input, output, scratch], kernel, track);
+        *next = stop.unwrap_or(0);
+        stop.is_none()
     }
 
     #[inline(always)]

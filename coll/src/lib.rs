@@ -28,6 +28,7 @@
 mod algorithm;
 mod cache;
 mod call;
+mod dash;
 mod executor;
 mod plan;
 mod port;
@@ -41,6 +42,7 @@ mod verify;
 
 pub use cache::{Cache, Form};
 pub use call::{Blocks, Call, Neighbours, Operation, Root};
+pub use dash::Track;
 pub use executor::{Collective, Progress};
 pub use port::{Peer, Port};
 pub use shape::{Members, Site, board_bytes};

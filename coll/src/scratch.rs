@@ -12,7 +12,7 @@ use base::{Result, error};
 use crate::plan::ALIGNMENT;
 
 /// The most that an idle plan keeps for itself.
-const PRIVATE_BYTES: usize = 4096;
+pub(crate) const PRIVATE_BYTES: usize = 4096;
 const POOL_CHUNKS: usize = 8;
 const POOL_BYTES: usize = 256 << 20;
 
@@ -38,6 +38,11 @@ impl Scratch {
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     /// Makes it at least `len` bytes long. The content may be lost.

@@ -80,6 +80,15 @@ pub(crate) struct Key {
     pub grain: usize,
 }
 
+impl Key {
+    /// Whether its plan is worth trying at a dash.
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        const SHORT_BYTES: usize = 4096;
+        !self.varying && self.input.max(self.output) < SHORT_BYTES
+    }
+}
+
 /// `MPI_PROC_NULL` in a list of neighbours.
 pub(crate) const NOBODY: usize = usize::MAX;
 

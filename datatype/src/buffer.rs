@@ -38,6 +38,20 @@ impl Plain {
         self.len
     }
 
+    /// # Safety
+    /// As for [`Buffer::contiguous`].
+    #[inline(always)]
+    pub unsafe fn new(base: *mut u8, len: usize) -> Self {
+        Self { base, len }
+    }
+
+    /// As [`Buffer::slice`].
+    #[inline(always)]
+    pub fn slice(self, offset: usize, len: usize) -> Self {
+        Buffer::from(self).check_range(offset, len);
+        Self { base: self.base.wrapping_add(offset), len }
+    }
+
     /// For a buffer that is being packed.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
@@ -62,6 +76,13 @@ impl Plain {
             unsafe { copy::bytes(bytes.as_ptr(), self.base, bytes.len()) }
         }
         fits
+    }
+}
+
+impl From<Plain> for Buffer {
+    #[inline(always)]
+    fn from(Plain { base, len }: Plain) -> Self {
+        Buffer { base, len, scattered: None, skip: 0 }
     }
 }
 

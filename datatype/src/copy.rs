@@ -11,7 +11,7 @@ use crate::walk::{Children, Piece, Row, Walk};
 /// Layouts shallower than this are copied by recursion, which is faster than walking them.
 const RECURSION_LIMIT: usize = 16;
 
-/// `memmove`, without the call for up to 32 bytes. Null is allowed when `len` is zero.
+/// `memmove`, without the call for up to 64 bytes. Null is allowed when `len` is zero.
 ///
 /// # Safety
 /// `from` is readable and `to` is writable for `len` bytes.
@@ -20,7 +20,11 @@ pub(crate) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm has N <= len <= 2N.
     unsafe {
         if len > 16 {
-            if len > 32 { ptr::copy(from, to, len) } else { both_ends::<16>(from, to, len) }
+            match len {
+                65.. => ptr::copy(from, to, len),
+                33.. => both_ends::<32>(from, to, len),
+                _ => both_ends::<16>(from, to, len),
+            }
         } else if len >= 8 {
             both_ends::<8>(from, to, len);
         } else if len >= 4 {

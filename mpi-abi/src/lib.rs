@@ -2,7 +2,7 @@
 //!
 //! `exports` is generated from the function table (the crate `mpi-table`). Each export decodes
 //! its arguments (`args`), which is the only place where raw pointers are trusted, calls a body
-//! (`bodies`), and hands any error to `report`. Bodies see the ABI only as `abi::Target`, through
+//! (`bodies`), and hands any error to `report`. A few first try `express`. Bodies see the ABI only as `abi::Target`, through
 //! the trait `abi::Abi`, and as the constants that every ABI defines. `fortran` converts its
 //! arguments and calls those exports.
 
@@ -12,6 +12,7 @@ mod bodies;
 mod codes;
 mod cxx;
 mod exports;
+mod express;
 #[cfg(not(abi = "standard"))]
 mod fortran;
 mod report;

@@ -90,6 +90,14 @@ impl Group {
         }
     }
 
+    #[inline(always)]
+    pub fn process_if_member(&self, rank: Rank) -> Option<Process> {
+        match &self.list {
+            None => (rank.0 < self.size).then(|| Process(self.first + rank.0)),
+            Some(list) => list.members.get(rank.index()).copied(),
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Process> {
         (0..self.size).map(|rank| self.process(Rank(rank)))
     }

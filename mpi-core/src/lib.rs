@@ -12,6 +12,7 @@ pub mod device;
 pub mod dynamic;
 pub mod engine;
 pub mod errhandler;
+pub mod express;
 pub mod failure;
 pub mod fatal;
 mod group;

@@ -47,7 +47,12 @@ static WORLD: Mutex<Option<[Shared<Communicator>; 2]>> = Mutex::new(None);
 /// An error unless the program is between `MPI_Init` and `MPI_Finalize`, or has a session.
 #[inline(always)]
 pub fn check_running() -> Result<()> {
-    if membership::is_in_use() { Ok(()) } else { Err(not_running()) }
+    if is_running() { Ok(()) } else { Err(not_running()) }
+}
+
+#[inline(always)]
+pub fn is_running() -> bool {
+    membership::is_in_use()
 }
 
 #[cold]

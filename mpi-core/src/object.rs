@@ -150,11 +150,21 @@ impl<T: Kind> Object<T> {
     /// call promises that.
     #[inline(always)]
     pub unsafe fn lookup<'a>(index: u32) -> Option<&'a Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::peek(index) }.or_else(|| Self::make_predefined(index))
+    }
+
+    /// The same, but it makes no predefined object.
+    ///
+    /// # Safety
+    /// As for [`lookup`](Self::lookup).
+    #[inline(always)]
+    pub unsafe fn peek<'a>(index: u32) -> Option<&'a Self> {
         let (table, at) = (T::table(), index as usize);
         let slot = table.near.get(at).or_else(|| table.slots().get(at));
         let found = slot.map_or(null_mut(), |slot| slot.load(Acquire));
         // SAFETY: a slot is cleared before its object goes.
-        unsafe { found.as_ref() }.or_else(|| Self::make_predefined(index))
+        unsafe { found.as_ref() }
     }
 
     #[cold]

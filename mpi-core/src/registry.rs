@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use base::{Class, Directory, Error, Process, Result, Settings, error, fail};
 use btl::{
-    Cards, Component, Direct, Endpoint, Job, Limits, Loopback, Payload, Post, Rdma, Service, Sink,
+    Cards, Component, Direct, Endpoint, Express, Job, Limits, Loopback, Payload, Post, Rdma, Service, Sink,
     Transport,
 };
 use btl_tcp::{Doors, Tcp, TcpEndpoint};
@@ -344,6 +344,39 @@ transports! {
     sm: Sm(btl_sm::Sm), priority 100;
     openib: Openib(btl_openib::Openib<Tcp>), priority 50;
     tcp: Tcp(Tcp), priority 10;
+}
+
+/// A peer that has a link with `sm` is always reached by it.
+impl Express for Transports {
+    #[inline(always)]
+    fn put(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let Self { sm: Some(sm), meters, .. } = self else { return false };
+        sm.put(
+            to,
+            kind,
+            len,
+            #[inline(always)]
+            |out| {
+                meters.sm.sent += len as u64;
+                fill(out);
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn take<R>(
+        &mut self,
+        from: Process,
+        wait: impl FnMut() -> bool,
+        accept: impl FnOnce(u8, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        self.sm.as_mut()?.take(
+            from,
+            wait,
+            #[inline(always)]
+            |kind, bytes| accept(kind, bytes).inspect(|_| self.meters.sm.received += bytes.len() as u64),
+        )
+    }
 }
 
 impl Probed {

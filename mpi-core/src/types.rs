@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use base::{Class, Result, error, fail};
-use datatype::{Basic, Buffer, Datatype};
+use datatype::{Basic, Buffer, Datatype, Plain};
 use parking_lot::Mutex;
 
 use crate::attribute::{Attributed, Attributes};
@@ -128,12 +128,26 @@ impl Type {
     /// As for [`Buffer::new`].
     #[inline(always)]
     pub unsafe fn buffer(&self, base: *mut u8, count: usize) -> Result<Buffer> {
-        let len = count.checked_mul(self.plain_bytes.load(Relaxed)).unwrap_or(0);
-        let plain = len as isize > 0 && base.addr() >= FIRST_PAGE && !accel::is_on();
         // SAFETY: the caller's promise.
         unsafe {
-            if plain { Ok(Buffer::contiguous(base, len)) } else { self.unusual_buffer(base, count) }
+            match self.plain_buffer(base, count) {
+                Some(plain) => Ok(plain.into()),
+                None => self.unusual_buffer(base, count),
+            }
         }
+    }
+
+    /// The same in the usual case, of some contiguous bytes where there is no device.
+    ///
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline(always)]
+    pub unsafe fn plain_buffer(&self, base: *mut u8, count: usize) -> Option<Plain> {
+        let each = self.plain_bytes.load(Relaxed) as isize;
+        let len = (count as isize).checked_mul(each).filter(|&len| len > 0)?;
+        let is_usual = base.addr() as isize >= FIRST_PAGE as isize && !accel::is_on();
+        // SAFETY: the caller's promise.
+        is_usual.then(|| unsafe { Plain::new(base, len as usize) })
     }
 
     #[inline(never)]

@@ -99,12 +99,18 @@ impl Pml {
     pub(crate) fn earn_back(&mut self, from: Process, len: usize) {
         let peer = self.peers.entry(from);
         peer.owed += cost(len);
-        if peer.owed >= self.flow.bounds.window_bytes / 4 {
+        if peer.owed >= self.most_owed() {
             self.repay(from);
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn most_owed(&self) -> usize {
+        self.flow.bounds.window_bytes / 4
+    }
+
     /// Returns what `to` has earned back, less what it was granted.
+    #[cold]
     #[inline(never)]
     pub(crate) fn repay(&mut self, to: Process) {
         let peer = self.peers.entry(to);

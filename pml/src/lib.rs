@@ -14,6 +14,7 @@ mod arrive;
 mod catch;
 mod device;
 mod envelope;
+mod express;
 mod failure;
 mod flow;
 #[cfg(any(test, feature = "fuzz"))]
@@ -34,6 +35,7 @@ use std::collections::VecDeque;
 use base::{Process, Slab};
 use btl::{Sink, Transport};
 pub use envelope::{Context, Envelope, Pattern, Tag};
+pub use express::EXPRESS_SEND_BYTES;
 pub use flow::{Bounds, Relief, Urgency};
 use matching::{PostedQueue, UnexpectedQueue};
 pub use news::News;

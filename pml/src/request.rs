@@ -191,6 +191,17 @@ impl Requests {
         ))
     }
 
+    /// The same, unless it would allocate.
+    #[inline(always)]
+    pub fn start_if_room(&mut self, request: impl FnOnce(RequestId) -> Request) -> Option<RequestId> {
+        let key = self.slab.insert_if_room(
+            #[inline(always)]
+            |key| request(RequestId(key)),
+        )?;
+        self.unfinished += 1;
+        Some(RequestId(key))
+    }
+
     #[inline(always)]
     pub fn any_unfinished(&self) -> bool {
         self.unfinished != 0

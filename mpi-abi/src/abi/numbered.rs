@@ -41,12 +41,6 @@ impl<F: Family> Numbered<F> {
             .filter(|index| (F::PREDEFINED.len() as u32..INDEX_LIMIT).contains(index))
     }
 
-    /// In line, it would be computed for predefined handles too, to save a branch that predicts.
-    #[inline(never)]
-    fn made_out_of_line(handle: u32) -> Option<u32> {
-        Self::made(handle)
-    }
-
     #[inline(always)]
     pub fn index(bits: usize) -> Option<u32> {
         let handle = u32::try_from(bits).ok()?;
@@ -57,7 +51,11 @@ impl<F: Family> Numbered<F> {
         let index = Self::INDICES[slot(handle)] & 0x7f;
         match Self::HANDLES[usize::from(index)] == handle {
             true => Some(index.into()),
-            false => Self::made_out_of_line(handle),
+            false => {
+                // Else it would be computed for predefined handles too, to save a branch that predicts.
+                std::hint::cold_path();
+                Self::made(handle)
+            }
         }
     }
 

@@ -125,6 +125,13 @@ impl<K: Family + Kind> Handle<K> {
         unsafe { Object::lookup(self.index()?) }.ok_or_else(|| self.invalid())
     }
 
+    /// The same, unless it is invalid or has yet to be made.
+    #[inline(always)]
+    pub fn peek<'a>(self) -> Option<&'a Object<K>> {
+        // SAFETY: as for `get`.
+        unsafe { Object::peek(Target::index::<K>(self.0.bits())?) }
+    }
+
     /// The name that the program gave the object. The null handle has its own.
     pub fn name(self, of: impl Fn(&K) -> &parking_lot::Mutex<String>) -> Result<String> {
         Ok(if self.is_null() { K::NULL.to_owned() } else { of(self.get()?).lock().clone() })
@@ -222,6 +229,12 @@ impl Handle<Request> {
     #[inline(always)]
     pub fn request(self) -> Result<Option<Request>> {
         if self.is_null() { Ok(None) } else { self.index().map(|index| Some(Request(index))) }
+    }
+
+    /// `None` if it is null or invalid.
+    #[inline(always)]
+    pub fn if_valid(self) -> Option<Request> {
+        Target::index::<Request>(self.0.bits()).map(Request)
     }
 
     /// For a call that does not take `MPI_REQUEST_NULL`.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use base::{Error, Result, error, fail};
-use datatype::Buffer;
+use datatype::{Buffer, Plain};
 use mpi_core::types::Type;
 
 use super::{Decode, Int, null};
@@ -44,6 +44,15 @@ impl Address {
     #[inline(always)]
     pub fn items(self, count: usize, datatype: &Type) -> Result<Buffer> {
         self.items_at(0, count, datatype)
+    }
+
+    /// See [`Type::plain_buffer`]. `count` may be a negative number.
+    #[inline(always)]
+    pub fn plain_items(self, count: usize, datatype: &Type) -> Option<Plain> {
+        // `MPI_IN_PLACE` is in the first page or the last, where no buffer is plain.
+        const _: () = assert!(named("MPI_IN_PLACE").unsigned_abs() < 4096);
+        // SAFETY: as in `items_at`.
+        unsafe { datatype.plain_buffer(self.0, count) }
     }
 
     /// The items that start `offset` bytes further on.
@@ -94,7 +103,17 @@ impl<T> Decode<*mut T> for Out<T> {
 /// A result that the program may decline.
 impl<T> Decode<*mut T> for Option<Out<T>> {
     unsafe fn decode(raw: *mut T, _: &'static str) -> Result<Self> {
-        Ok(NonNull::new(raw).map(Out))
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Out::if_given(raw) })
+    }
+}
+
+impl<T> Out<T> {
+    /// # Safety
+    /// As for [`Decode::decode`].
+    #[inline(always)]
+    pub unsafe fn if_given(raw: *mut T) -> Option<Self> {
+        NonNull::new(raw).map(Self)
     }
 }
 

@@ -36,10 +36,16 @@ impl StatusOut {
     /// For an array, which may be null if it is empty.
     #[inline(always)]
     pub fn array(raw: *mut CStatus, len: usize) -> Result<Self> {
+        let none = || (len == 0).then_some(Self(std::ptr::null_mut()));
+        Self::if_valid(raw).or_else(none).ok_or_else(|| null("the status"))
+    }
+
+    #[inline(always)]
+    pub fn if_valid(raw: *mut CStatus) -> Option<Self> {
         match raw {
-            _ if is_ignore(raw) || len == 0 => Ok(Self(std::ptr::null_mut())),
-            _ if raw.is_null() => Err(null("the status")),
-            _ => Ok(Self(raw)),
+            _ if is_ignore(raw) => Some(Self(std::ptr::null_mut())),
+            _ if raw.is_null() => None,
+            _ => Some(Self(raw)),
         }
     }
 

@@ -74,6 +74,11 @@ impl<H: Handles> Batch for Arrays<'_, H> {
     }
 
     #[inline(always)]
+    fn get_if_valid(&self, index: usize) -> Option<Request> {
+        self.handles.at(index).if_valid()
+    }
+
+    #[inline(always)]
     fn complete(&mut self, index: usize, nth: usize, completion: Completion) {
         if completion.freed {
             self.handles.clear(index);

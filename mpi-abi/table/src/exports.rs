@@ -47,11 +47,19 @@ fn export(function: &Function, abi: Abi) -> String {
         true => format!("crate::bodies::{}", function.body),
         false => format!("crate::bodies::{}::{}", function.chapter, function.body),
     };
+    let names = function.parameters.iter().map(|parameter| format!("r#{}, ", parameter.name));
+    let names: String = names.collect();
     let (returns, call) = match function.returns {
-        Some(meaning) => {
-            let names =
-                function.parameters.iter().map(|parameter| format!("r#{}, ", parameter.name));
-            (meaning.types.rust, format!("{body}({})", names.collect::<String>()))
+        Some(meaning) => (meaning.types.rust, format!("{body}({names})")),
+        // The last call is no tail call, since a long wait reads the export's name off the stack.
+        None if function.has_flag("express") => {
+            let (express, call) = (&function.body, checked_call(function, &body));
+            let in_full = format!("unsafe fn in_full({parameters}) -> c_int {{ {call} }}");
+            let choice = format!(
+                "if crate::express::{express}({names}).is_some() {{ 0 }} \
+                 else {{ std::hint::cold_path(); std::hint::black_box(in_full({names})) }}"
+            );
+            ("c_int", format!("#[inline(never)]\n    {in_full}\n    unsafe {{ {choice} }}"))
         }
         None => ("c_int", checked_call(function, &body)),
     };

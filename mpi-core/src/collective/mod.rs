@@ -11,7 +11,7 @@ use datatype::Buffer;
 use pml::{Envelope, Mode, Pattern, RequestId, Tag};
 
 use crate::comm::Plane;
-use crate::engine::{self, Focus, Link};
+use crate::engine::{self, Focus, Link, Wait};
 use crate::errhandler::Blame;
 use crate::op::{Operator, Reduction};
 use crate::request::{Life, Request, Step, Task};
@@ -20,31 +20,31 @@ use crate::{Comm, Communicator, Peer, Shared, Status};
 
 mod float_mode;
 mod sharing;
+mod track;
 
 pub use sharing::{is_on_one_host, share_memory};
+use track::Track;
 
 pub(crate) struct State {
     cache: Cache,
     board: Option<sharing::Board>,
     calls: u32,
+    /// Non-blocking calls that are yet to do without a glance, since the last was in vain.
+    hasty_calls: u8,
     /// Why one was abandoned. What it left over would match the next one's receives.
     broken: Option<Error>,
 }
 
 /// Tags with this bit are those of persistent collectives, which keep theirs for good.
 const PERSISTENT: u32 = 1 << 30;
+/// Those of blocking ones are below this.
+const BLOCKING: u32 = u8::MAX as u32 + 1;
+/// Ranks that do not call in step waste a glance only once in so many calls.
+const HASTY_CALLS: u8 = 31;
 
 impl State {
     pub(crate) fn new(members: Members) -> Self {
-        Self { cache: Cache::new(members), board: None, calls: 0, broken: None }
-    }
-
-    #[inline(always)]
-    fn begin(&mut self, comm: &Communicator, call: Call) -> Result<(Collective, Tag)> {
-        const BLOCKING: u32 = u8::MAX as u32 + 1;
-        let collective = self.cache.prepare_at(call, Form::Background, || site_of(comm))?;
-        self.calls = (self.calls + 1) % (PERSISTENT - BLOCKING);
-        Ok((collective, Tag(BLOCKING + self.calls)))
+        Self { cache: Cache::new(members), board: None, calls: 0, hasty_calls: 0, broken: None }
     }
 }
 
@@ -104,21 +104,12 @@ impl Port<'_> {
         self.comm.collectives.get(self.link).broken.get_or_insert(cause.clone());
         matches!(progress, Progress::Pending) && collective.abandon(self, cause)
     }
-
-    #[inline(always)]
-    fn locate(&self, peer: coll::Peer) -> (pml::Context, Rank, base::Process) {
-        let (plane, rank, group) = match peer {
-            coll::Peer::Local(rank) => (Plane::Local, rank, self.comm.group()),
-            coll::Peer::Remote(rank) => (Plane::Remote, rank, self.comm.peers()),
-        };
-        (self.comm.id().plane(plane), rank, group.process(rank))
-    }
 }
 
 impl coll::Port for Port<'_> {
     #[inline(always)]
     fn send(&mut self, to: coll::Peer, data: Buffer) -> Result<Option<u32>> {
-        let (context, _, to) = self.locate(to);
+        let (context, _, to) = self.comm.locate(to);
         let envelope = Envelope { context, source: self.comm.rank(), tag: self.tag };
         Ok(self
             .link
@@ -129,7 +120,7 @@ impl coll::Port for Port<'_> {
 
     #[inline(always)]
     fn receive(&mut self, from: coll::Peer, into: Buffer) -> Result<u32> {
-        let (context, rank, from) = self.locate(from);
+        let (context, rank, from) = self.comm.locate(from);
         let pattern = Pattern::new(context, Some(rank), Some(self.tag));
         Ok(self.link.pml.receive(&mut self.link.net, Some(from), pattern, into).0)
     }
@@ -149,6 +140,15 @@ impl coll::Port for Port<'_> {
 
 impl Communicator {
     #[inline(always)]
+    fn locate(&self, peer: coll::Peer) -> (pml::Context, Rank, base::Process) {
+        let (plane, rank, group) = match peer {
+            coll::Peer::Local(rank) => (Plane::Local, rank, self.group()),
+            coll::Peer::Remote(rank) => (Plane::Remote, rank, self.peers()),
+        };
+        (self.id().plane(plane), rank, group.process(rank))
+    }
+
+    #[inline(always)]
     pub fn check_root(&self, root: Peer) -> Result<Root> {
         match root {
             Peer::Root if self.is_inter() => Ok(Root::Here),
@@ -167,12 +167,13 @@ impl Communicator {
 #[inline(always)]
 pub fn run(comm: &Communicator, call: Call, reduction: Option<Reduction>) -> Result<()> {
     let mut engine = engine::lock();
-    let collective =
-        comm.collectives
-            .get(&mut engine.link)
-            .cache
-            .prepare_at(call, Form::Blocking, || site_of(comm))?;
-    finish(engine, comm, collective, reduction)
+    let vigil = engine.vigil(Wait::SpinOrYield);
+    let (state, pml, net) = comm.collectives.get_with(&mut engine.link);
+    let track = Track::new(comm, None, vigil, pml, net);
+    match state.cache.begin(call, Form::Blocking, || site_of(comm), track)? {
+        Some(collective) => finish(engine, comm, collective, reduction),
+        None => Ok(()),
+    }
 }
 
 #[inline(never)]
@@ -211,15 +212,41 @@ fn finish(
 }
 
 /// A non-blocking or a persistent collective.
+#[inline(always)]
 pub fn submit(
     comm: &Comm,
     call: Call,
     reduction: Option<Reduction>,
     life: Life,
 ) -> Result<Request> {
-    let user = reduction.filter(|reduction| matches!(**reduction.op, Operator::User { .. }));
     let mut engine = engine::lock();
-    let (collective, tag) = comm.collectives.get(&mut engine.link).begin(comm, call)?;
+    let is_hasty = comm.collectives.get(&mut engine.link).hasty_calls != 0;
+    let wait = if is_hasty { Wait::Never } else { Wait::Glance };
+    let vigil = engine.vigil(wait).filter(|_| life == Life::Once);
+    let has_glanced = vigil.is_some() && !is_hasty;
+    let (state, pml, net) = comm.collectives.get_with(&mut engine.link);
+    let calls = (state.calls + 1) % (PERSISTENT - BLOCKING);
+    let tag = Tag(BLOCKING + calls);
+    let track = Track::new(comm, Some(tag), vigil, pml, net);
+    let rest = state.cache.begin(call, Form::Background, || site_of(comm), track)?;
+    state.calls = calls;
+    state.hasty_calls = match has_glanced && rest.is_some() {
+        true => HASTY_CALLS,
+        false => state.hasty_calls.saturating_sub(1),
+    };
+    let Some(collective) = rest else { return Ok(Request::DONE) };
+    leave_to_task(engine, comm, (collective, tag), reduction, life)
+}
+
+#[inline(never)]
+fn leave_to_task(
+    mut engine: engine::Guard,
+    comm: &Comm,
+    (collective, tag): (Collective, Tag),
+    reduction: Option<Reduction>,
+    life: Life,
+) -> Result<Request> {
+    let user = reduction.filter(|reduction| matches!(**reduction.op, Operator::User { .. }));
     let task = Background {
         collective: Some(collective),
         comm: comm.share(),
@@ -251,8 +278,10 @@ unsafe impl Send for Operands {}
 impl Task for Background {
     fn start(&mut self, link: &mut Link) -> Result<()> {
         self.refusal = Port { link, comm: &self.comm, tag: self.tag }.check().err();
-        self.collective.iter_mut().for_each(Collective::restart);
-        self.float_mode = self.float_mode.map(|_| float_mode::current());
+        if self.tag.0 & PERSISTENT != 0 {
+            self.collective.iter_mut().for_each(Collective::restart);
+            self.float_mode = self.float_mode.map(|_| float_mode::current());
+        }
         Ok(())
     }
 

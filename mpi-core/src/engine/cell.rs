@@ -2,7 +2,10 @@
 
 use std::cell::UnsafeCell;
 
+use pml::Pml;
+
 use super::Link;
+use crate::registry::Transports;
 
 /// It costs no lock of its own: there is one engine, so whoever has that is alone.
 #[derive(Default)]
@@ -20,5 +23,12 @@ impl<T> EngineCell<T> {
     pub fn get<'a>(&'a self, _link: &'a mut Link) -> &'a mut T {
         // SAFETY: the borrow of the engine lasts as long as the result.
         unsafe { &mut *self.0.get() }
+    }
+
+    /// With the parts of the engine that send and receive, which open no cell.
+    #[inline(always)]
+    pub fn get_with<'a>(&'a self, link: &'a mut Link) -> (&'a mut T, &'a mut Pml, &'a mut Transports) {
+        // SAFETY: as for `get`.
+        (unsafe { &mut *self.0.get() }, &mut link.pml, &mut link.net)
     }
 }

@@ -8,10 +8,10 @@
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, compiler_fence};
 use std::time::Duration;
 
 use base::Deadline;
@@ -33,6 +33,8 @@ struct Gate {
     inside: AtomicBool,
     detour: AtomicU8,
     mutex: RawMutex,
+    /// How many of the program's threads wait for the mutex.
+    waiting: AtomicU32,
     engine: UnsafeCell<MaybeUninit<Engine>>,
 }
 
@@ -43,6 +45,7 @@ static GATE: Gate = Gate {
     inside: AtomicBool::new(false),
     detour: AtomicU8::new(ABSENT),
     mutex: RawMutex::INIT,
+    waiting: AtomicU32::new(0),
     engine: UnsafeCell::new(MaybeUninit::uninit()),
 };
 
@@ -57,12 +60,42 @@ pub fn lock() -> Guard {
     Guard { has_mutex: enter(), not_send: PhantomData }
 }
 
+/// Runs `action` if the engine is to be had at once. If that gives `None` it has changed nothing,
+/// and the caller is about to take the engine in earnest.
+#[inline(always)]
+pub(crate) fn briefly<R>(action: impl FnOnce(&mut Guard) -> Option<R>) -> Option<R> {
+    let detour = step_in();
+    if detour != 0 {
+        std::hint::cold_path();
+        GATE.inside.store(false, Relaxed);
+        (detour == UNBIASED && GATE.mutex.try_lock()).then_some(())?;
+    }
+    let mut guard = ManuallyDrop::new(Guard { has_mutex: detour != 0, not_send: PhantomData });
+    // `MPI_Finalize` may have had the mutex just before.
+    let is_present = detour == 0 || GATE.detour.load(Relaxed) & ABSENT == 0;
+    let result = if is_present { action(&mut guard) } else { None };
+    if result.is_some() { guard.leave() } else { guard.open() }
+    result
+}
+
+/// Whether another thread is kept waiting for the engine.
+#[inline(always)]
+pub(super) fn is_wanted() -> bool {
+    GATE.waiting.load(Relaxed) != 0
+}
+
+/// Gives the reasons for a detour.
+#[inline(always)]
+fn step_in() -> u8 {
+    GATE.inside.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    GATE.detour.load(Acquire)
+}
+
 /// Says whether it took the mutex.
 #[inline(always)]
 fn enter() -> bool {
-    GATE.inside.store(true, Relaxed);
-    compiler_fence(SeqCst);
-    let detour = GATE.detour.load(Acquire) != 0;
+    let detour = step_in() != 0;
     if detour {
         enter_by_mutex();
     }
@@ -75,7 +108,11 @@ fn enter_by_mutex() {
     if GATE.detour.load(Relaxed) & FORKED != 0 {
         crate::fatal::end_forked_child();
     }
-    GATE.mutex.lock();
+    if !GATE.mutex.try_lock() {
+        GATE.waiting.fetch_add(1, Relaxed);
+        GATE.mutex.lock();
+        GATE.waiting.fetch_sub(1, Relaxed);
+    }
     assert!(
         GATE.detour.load(Relaxed) & ABSENT == 0,
         "MPI was finalized during another thread's call"

@@ -8,6 +8,7 @@ mod cell;
 mod gate;
 mod linger;
 pub(crate) mod service;
+mod vigil;
 mod wait;
 
 use std::sync::Arc;
@@ -18,11 +19,12 @@ use btl::Transport;
 pub use cell::EngineCell;
 pub use gate::{Guard, lock};
 pub(crate) use gate::{
-    Sharing, commandeer, forbid_in_child, inspect, install, share_between_threads, uninstall,
+    Sharing, briefly, commandeer, forbid_in_child, inspect, install, share_between_threads, uninstall,
 };
 pub use linger::{Doze, Focus, LONG_WAIT};
 pub(crate) use linger::{Manner, is_any_lingering};
 use pml::Pml;
+pub(crate) use vigil::{Vigil, Wait};
 
 use crate::buffered::Copies;
 use crate::failure::Failures;
@@ -47,6 +49,7 @@ pub struct Engine {
     crowded: bool,
     /// How often the program has made progress, by which the service thread sees that it does.
     pub(crate) polls: u32,
+    vigils: u32,
     armed: bool,
     /// The program's threads that wait for the transports' descriptors.
     sleepers: Vec<Arc<Waker>>,
@@ -61,6 +64,7 @@ impl Engine {
             tasks: Tasks::default(),
             crowded,
             polls: 0,
+            vigils: 0,
             armed: false,
             sleepers: Vec::new(),
             lingerers: linger::Lingerers::default(),
@@ -113,6 +117,7 @@ impl Engine {
         self.link.net.disarm();
     }
 
+    #[inline(never)]
     pub(crate) fn wake_sleepers(&mut self) {
         self.sleepers.drain(..).for_each(|sleeper| sleeper.wake());
     }

@@ -66,6 +66,7 @@ pub(super) fn note_work_left(need: Need, polls: u32) {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn wake_for(need: Need) {
     fence(SeqCst);

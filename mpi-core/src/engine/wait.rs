@@ -16,7 +16,7 @@ use super::linger::{self, Focus, LONG_WAIT, Manner};
 use super::{Engine, Guard, Link};
 
 /// Polls between two looks at the clock while spinning.
-const SPINS_PER_LOOK: u32 = 128;
+pub(super) const SPINS_PER_LOOK: u32 = 128;
 const SPIN_FOR: Duration = Duration::from_micros(100);
 /// A wake-up costs tens of microseconds, so after this long it adds little to the wait.
 const YIELD_FOR: Duration = Duration::from_millis(2);

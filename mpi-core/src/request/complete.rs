@@ -44,6 +44,9 @@ pub trait Batch {
     /// `None` for a null request.
     fn get(&self, index: usize) -> Result<Option<Request>>;
 
+    /// `None` also for an invalid one.
+    fn get_if_valid(&self, index: usize) -> Option<Request>;
+
     /// Takes the outcome of the request at `index`. It is the `nth` that this call reports.
     fn complete(&mut self, index: usize, nth: usize, completion: Completion);
 }
@@ -127,16 +130,43 @@ impl Engine {
 impl Engine {
     /// Uses a request up if it is a send or a receive that has succeeded in the usual way.
     #[inline(always)]
-    fn take_plain(&mut self, request: Request) -> Option<Completion> {
-        let status = match request.form() {
-            Form::Done => Status::EMPTY,
+    pub(crate) fn take_plain(&mut self, request: Request) -> Option<Status> {
+        match request.form() {
+            Form::Done => Some(Status::EMPTY),
             Form::Message(id) => {
                 let (envelope, len) = self.link.pml.take_plain(id)?;
-                Status::of_message(envelope, len)
+                Some(Status::of_message(envelope, len))
             }
-            Form::NoPeer | Form::Task(_) => return None,
-        };
-        Some(Completion { status, failure: None, freed: true })
+            Form::NoPeer | Form::Task(_) => None,
+        }
+    }
+
+    // These two loops call nothing, so they keep all that they need in registers.
+
+    /// Does so from `first` on, and gives the index of the first that it cannot use up.
+    #[inline(never)]
+    fn take_plain_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
+        for index in first..batch.size() {
+            let done = |status| Completion { status, failure: None, freed: true };
+            match batch.get_if_valid(index) {
+                Some(Request::DONE) => batch.complete(index, index, done(Status::EMPTY)),
+                Some(request) if let Some(status) = self.take_plain(request) => {
+                    batch.complete(index, index, done(status));
+                }
+                _ => return index,
+            }
+        }
+        batch.size()
+    }
+
+    /// Whether each is a plain send or receive, running or not.
+    #[inline(never)]
+    fn are_plain(&self, batch: &impl Batch) -> bool {
+        (0..batch.size()).all(|index| match batch.get_if_valid(index).map(Request::form) {
+            Some(Form::Done) => true,
+            Some(Form::Message(id)) => self.link.pml.owns(id),
+            _ => false,
+        })
     }
 }
 
@@ -162,9 +192,11 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
     let mut engine = engine::lock();
     // A bad handle is reported before anything is waited for or completed.
     let mut first_running = batch.size();
-    for index in (0..batch.size()).rev() {
-        if engine.state_at(batch, index)? == State::Running {
-            first_running = index;
+    if patience == Patience::Test || !engine.are_plain(batch) {
+        for index in (0..batch.size()).rev() {
+            if engine.state_at(batch, index)? == State::Running {
+                first_running = index;
+            }
         }
     }
     engine.flush();
@@ -182,18 +214,18 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
         }
     }
     // Each is collected while later ones are still on their way.
-    let mut lookout = Lookout::default();
-    for index in 0..batch.size() {
-        let request = batch.get(index)?;
-        match request.filter(|_| consume == Consume::Yes).and_then(|each| engine.take_plain(each)) {
-            Some(completion) => batch.complete(index, index, completion),
-            None => {
-                let completion = engine.wait_and_collect(batch, &mut lookout, request, consume)?;
-                batch.complete(index, index, completion);
-            }
+    let (mut lookout, mut index) = (Lookout::default(), 0);
+    loop {
+        if consume == Consume::Yes {
+            index = engine.take_plain_run(batch, index);
         }
+        if index == batch.size() {
+            return Ok(true);
+        }
+        let completion = engine.wait_and_collect(batch, &mut lookout, batch.get(index)?, consume)?;
+        batch.complete(index, index, completion);
+        index += 1;
     }
-    Ok(true)
 }
 
 /// Ends a wait for all requests once any of them has something to report.

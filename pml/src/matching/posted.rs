@@ -39,6 +39,12 @@ impl PostedQueue {
         self.recent.is_empty() && self.index.is_empty()
     }
 
+    /// Whether a push would not allocate.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.recent.len() != self.recent.capacity()
+    }
+
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, request: RequestId) -> Ticket {
         self.last.0 += 1;
