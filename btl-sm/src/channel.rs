@@ -9,8 +9,6 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use btl::Flow;
-
 use crate::cache;
 use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
 
@@ -280,34 +278,34 @@ impl Channel {
         Some(result)
     }
 
-    /// Shows `take` the short frames that follow each other in the ring, at most `*budget`. A stream
-    /// of them is spared all that a single frame needs.
+    /// Offers `take` the short frames that follow each other in the ring, until it refuses one. They
+    /// are spared all that a single frame needs. Says whether it took any.
     #[inline(always)]
-    pub fn pop_run(&mut self, budget: &mut usize, take: impl FnMut(u8, &[u8]) -> Flow) -> Flow {
-        let is_begun = self.has_next(self.incoming.slot(self.read.slots));
-        if is_begun { self.pop_begun_run(budget, take) } else { Flow::Continue }
+    pub fn pop_run(&mut self, take: impl FnMut(u8, &[u8]) -> bool) -> bool {
+        self.has_next(self.incoming.slot(self.read.slots)) && self.pop_begun_run(take)
     }
 
     #[inline(never)]
-    fn pop_begun_run(&mut self, budget: &mut usize, mut take: impl FnMut(u8, &[u8]) -> Flow) -> Flow {
-        let mut flow = Flow::Continue;
-        while flow == Flow::Continue && *budget != 0 {
+    fn pop_begun_run(&mut self, mut take: impl FnMut(u8, &[u8]) -> bool) -> bool {
+        let first = self.read.slots;
+        loop {
             let slot = self.incoming.slot(self.read.slots);
-            if !self.has_next(slot) {
-                break;
+            let is_taken = self.has_next(slot)
+                && self.with_body(
+                    slot,
+                    #[inline(always)]
+                    |body| match body.inline() {
+                        Some(bytes) => take(body.kind(), bytes),
+                        None => false,
+                    },
+                );
+            if !is_taken {
+                self.give_back();
+                return self.read.slots != first;
             }
-            let shown = self.with_body(
-                slot,
-                #[inline(always)]
-                |body| Some(take(body.kind(), body.inline()?)),
-            );
-            let Some(next) = shown else { break };
             self.read.slots = self.read.slots.wrapping_add(1);
             self.next_received = self.next_received.wrapping_add(STAMP_STEP);
-            (flow, *budget) = (next, *budget - 1);
         }
-        self.give_back();
-        flow
     }
 
     /// For a slot that has the next frame.

@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use base::barrier::Barrier;
 use base::{Process, Result, error};
-use btl::{Cards, Endpoint, Express, Flow, Job, Limits, Payload, Post, Sink, Transport};
+use btl::{Cards, Endpoint, Express, Flow, Job, Lane, Limits, Payload, Post, Sink, Transport};
 
 use crate::channel::Channel;
 use crate::copier::Copier;
 use crate::doorbell::Doorbell;
+use crate::pinned::Pinned;
 use crate::ring::LINE;
 use crate::segment::{Mapping, Segment};
 use crate::sleep::{Sleeper, Watch};
@@ -38,9 +39,9 @@ struct Neighbourhood {
 
 impl Neighbourhood {
     #[inline(always)]
-    fn notify(&mut self, member: usize, state: &Watch, concerned: impl FnOnce() -> bool) {
+    fn notify(&mut self, member: impl FnOnce() -> usize, state: &Watch, concerned: impl FnOnce() -> bool) {
         if !state.will_look() {
-            self.wake_if_asleep(member, concerned);
+            self.wake_if_asleep(member(), concerned);
         }
     }
 
@@ -58,7 +59,7 @@ impl Neighbourhood {
 }
 
 pub struct SmEndpoint {
-    links: Vec<Link>,
+    links: Vec<Pinned<Link>>,
     /// Where in `links` a process is, by its distance from the first neighbour.
     places: Vec<u32>,
     first: Process,
@@ -104,12 +105,6 @@ impl SmEndpoint {
         self.places[(peer.0 - self.first.0) as usize] as usize
     }
 
-    /// For any process. One that has no link has no place, or one past the end.
-    #[inline(always)]
-    fn place_if_known(&self, peer: Process) -> Option<usize> {
-        self.places.get(peer.0.wrapping_sub(self.first.0) as usize).map(|&place| place as usize)
-    }
-
     #[inline(always)]
     fn note_busy_poll(&mut self) {
         self.sleeper.note_busy_poll(|| &self.host.segment.member(self.me).state);
@@ -133,7 +128,8 @@ impl SmEndpoint {
         let state =
             unsafe { Watch::new(&self.host.segment.member(member).state, self.host.barrier) };
         let copier = Copier::default();
-        self.links.push(Link { channel, peer, member, state, blocked: false, copier, _mapping });
+        let link = Link { channel, peer, member, state, blocked: false, copier, _mapping };
+        self.links.push(Pinned::new(link));
         Ok(true)
     }
 
@@ -160,7 +156,7 @@ impl Link {
         if self.blocked {
             return Post::Retry;
         }
-        host.notify(self.member, &self.state, || true);
+        host.notify(|| self.member, &self.state, || true);
         Post::Done
     }
 }
@@ -171,17 +167,21 @@ impl Transport for SmEndpoint {
         Limits { frame_bytes, eager_bytes: 64 << 10, direct: false }
     }
 
+    fn lane(&mut self, peer: Process) -> Option<Lane> {
+        self.links.get(self.place(peer)).map(|link| Lane(link.address().cast()))
+    }
+
     #[inline(always)]
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
         let place = self.place(to);
-        let link = &mut self.links[place];
+        let link = &mut *self.links[place];
         let is_taken = link.channel.push(kind, len, 0, fill);
         link.posted(is_taken, &mut self.host)
     }
 
     fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
         let place = self.place(to);
-        let link = &mut self.links[place];
+        let link = &mut *self.links[place];
         let fill = |out: &mut [u8]| {
             let (front, rest) = out.split_at_mut(header.len());
             front.copy_from_slice(header);
@@ -207,22 +207,23 @@ impl Transport for SmEndpoint {
         if moved {
             self.admit_callers(sink);
         }
-        for Link { channel, peer, member, state, .. } in &mut self.links {
-            let mut budget = BATCH;
-            while let Some(mut flow) = channel.pop(
-                #[inline(always)]
-                |kind, bytes| sink.frame(*peer, kind, bytes),
-            ) {
-                (moved, budget) = (true, budget - 1);
-                if flow == Flow::Continue {
-                    flow = channel.pop_run(
-                        &mut budget,
+        for link in &mut self.links {
+            let Link { channel, peer, member, state, .. } = &mut **link;
+            let peer = *peer;
+            for _ in 0..BATCH {
+                let flow = channel.pop(
+                    #[inline(always)]
+                    |kind, bytes| sink.frame(peer, kind, bytes),
+                );
+                let Some(flow) = flow else { break };
+                moved = true;
+                let is_over = flow == Flow::Pause
+                    || channel.pop_run(
                         #[inline(always)]
-                        |kind, bytes| sink.frame(*peer, kind, bytes),
+                        |kind, bytes| sink.frame_if_usual(peer, kind, bytes),
                     );
-                }
-                self.host.notify(*member, state, || channel.peer_wants_room());
-                if flow == Flow::Pause || budget == 0 {
+                self.host.notify(|| *member, state, || channel.peer_wants_room());
+                if is_over {
                     break;
                 }
             }
@@ -236,27 +237,27 @@ impl Transport for SmEndpoint {
 
 impl Express for SmEndpoint {
     #[inline(always)]
-    fn put(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let place = self.place_if_known(to);
-        let Some(link) = place.and_then(|place| self.links.get_mut(place)) else { return false };
+    unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        // SAFETY: the caller's promise. No other borrow of the link outlasts a call.
+        let link = unsafe { to.0.cast::<Link>().as_mut() };
         let is_taken = link.channel.push_inline(kind, len, fill);
         if is_taken {
-            self.host.notify(link.member, &link.state, || true);
+            self.host.notify(|| link.member, &link.state, || true);
         }
         is_taken
     }
 
     #[inline(always)]
-    fn take<R>(
+    unsafe fn take<R>(
         &mut self,
-        from: Process,
+        from: Lane,
         wait: impl FnMut() -> bool,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        let place = self.place_if_known(from)?;
-        let Link { channel, member, state, .. } = self.links.get_mut(place)?;
+        // SAFETY: as in `put`.
+        let Link { channel, member, state, .. } = unsafe { from.0.cast::<Link>().as_mut() };
         let result = channel.pop_if(wait, accept)?;
-        self.host.notify(*member, state, || channel.peer_wants_room());
+        self.host.notify(|| *member, state, || channel.peer_wants_room());
         self.note_busy_poll();
         Some(result)
     }

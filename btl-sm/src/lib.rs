@@ -13,6 +13,7 @@ mod copier;
 mod doorbell;
 mod endpoint;
 mod join;
+mod pinned;
 mod region;
 mod ring;
 mod segment;

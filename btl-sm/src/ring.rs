@@ -104,6 +104,7 @@ pub struct Ring {
     slots: NonNull<Slot>,
     control: NonNull<Control>,
     pub geometry: Geometry,
+    slot_mask: u32,
 }
 
 // SAFETY: the memory is made to be shared, and `channel` orders all access to it.
@@ -117,13 +118,13 @@ impl Ring {
         let control = memory.cast::<Control>();
         // SAFETY: both offsets are within `total_bytes`.
         let (slots, data) = unsafe { (control.add(1).cast(), memory.add(geometry.data_offset())) };
-        Self { data, slots, control, geometry }
+        Self { data, slots, control, geometry, slot_mask: geometry.slots - 1 }
     }
 
     #[inline(always)]
     pub fn slot(&self, count: u32) -> NonNull<Slot> {
         // SAFETY: the mask keeps the index within the slots.
-        unsafe { self.slots.add((count & (self.geometry.slots - 1)) as usize) }
+        unsafe { self.slots.add((count & self.slot_mask) as usize) }
     }
 
     #[inline(always)]
@@ -163,6 +164,7 @@ impl Ring {
             slots: NonNull::from(Vec::from_iter((0..geometry.slots).map(|_| slot())).leak()).cast(),
             control: NonNull::from(Box::leak(Box::new(control))),
             geometry,
+            slot_mask: geometry.slots - 1,
         }
     }
 }

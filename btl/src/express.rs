@@ -3,20 +3,34 @@
 //! Its frames are the same as the [`Transport`](crate::Transport)'s, and in one order with them.
 //! It may refuse for any reason, and has then done nothing.
 
-use base::Process;
+use std::ptr::NonNull;
 
 /// The longest frame that [`Express::put`] is given.
 pub const EXPRESS_BYTES: usize = 56;
 
+/// Where a transport keeps what it has for one peer, so that it need not look that up. It is good
+/// until the peer is reported lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane(pub NonNull<()>);
+
+// SAFETY: only its transport follows it, which has one caller at a time.
+unsafe impl Send for Lane {}
+
 pub trait Express {
     /// As [`Transport::send`](crate::Transport::send), but the frame is never held back.
-    fn put(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
+    ///
+    /// # Safety
+    /// The lane is one of this transport's, and still good.
+    unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
 
     /// Shows the next frame from one peer to `accept`, and removes it if that gives a result.
     /// While there is none, it looks again for as long as `wait` says so.
-    fn take<R>(
+    ///
+    /// # Safety
+    /// As for [`put`](Self::put).
+    unsafe fn take<R>(
         &mut self,
-        from: Process,
+        from: Lane,
         wait: impl FnMut() -> bool,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R>;

@@ -25,7 +25,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use base::{Error, Process, Result, Secret, Settings};
-pub use express::{EXPRESS_BYTES, Express};
+pub use express::{EXPRESS_BYTES, Express, Lane};
 pub use loopback::Loopback;
 pub use rdma::{Access, DeviceBytes, Key, Pin, Rdma, Way};
 
@@ -111,6 +111,13 @@ pub unsafe trait Sink {
     /// A whole frame. The bytes have no particular alignment.
     fn frame(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Flow;
 
+    /// Takes a frame only if that needs no call, and says whether it did. A transport may offer it
+    /// those that follow a first in a stream, and is done with the peer for this poll if any is taken.
+    #[inline(always)]
+    fn frame_if_usual(&mut self, _from: Process, _kind: u8, _bytes: &[u8]) -> bool {
+        false
+    }
+
     /// Where a direct transfer is to be written. `None` means that nobody asked for it, and the
     /// transport then gives the peer up as lost.
     fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8>;
@@ -145,6 +152,11 @@ pub unsafe trait Sink {
 pub trait Transport {
     /// The limits towards `peer`. They never change.
     fn limits(&mut self, peer: Process) -> Limits;
+
+    /// For a peer whose limits have been asked, if the transport is [`Express`] towards it.
+    fn lane(&mut self, _peer: Process) -> Option<Lane> {
+        None
+    }
 
     /// Posts a frame of `len` bytes, from zero to [`Limits::frame_bytes`], which `fill` writes in
     /// place. `fill` runs exactly when the result is [`Post::Done`].

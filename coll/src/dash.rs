@@ -94,9 +94,11 @@ impl Course {
                 Move::Send(to, data) => track.send(to, view(data)),
                 Move::Receive(from, into) => track.receive(from, view(into)),
                 Move::Compute(from, None, to) => view(to).unpack_if_room(view(from).bytes()),
-                Move::Compute(left, Some(right), out) => kernel
-                    .map(|kernel| kernel.combine(&buffer(left), &buffer(right), &buffer(out)))
-                    .is_some(),
+                Move::Compute(left, Some(right), out) => {
+                    let Some(kernel) = kernel else { return Some(place as usize) };
+                    kernel.combine(&buffer(left), &buffer(right), &buffer(out));
+                    true
+                }
             };
             if !is_done {
                 return Some(place as usize);

@@ -17,7 +17,10 @@ fn message<'a>(
     comm: Handle<Communicator>,
 ) -> Option<(Plain, &'a Comm)> {
     let data = buf.plain_items(count.0.wide() as usize, datatype.peek()?)?;
-    (data.size() <= most && lifecycle::is_running()).then_some((data, comm.peek()?))
+    if data.size() > most || !lifecycle::is_running() {
+        return None;
+    }
+    Some((data, comm.peek()?))
 }
 
 #[inline(always)]

@@ -10,7 +10,7 @@ use datatype::Plain;
 use pml::{Envelope, Pattern, Tag};
 
 use crate::comm::Plane;
-use crate::engine::{self, Link, Wait};
+use crate::engine::{self, Engine, Link, Wait};
 use crate::request::Request;
 use crate::{Communicator, Status};
 
@@ -45,7 +45,9 @@ pub fn send(comm: &Communicator, to: i32, tag: i32, data: Plain) -> Option<()> {
         |engine| {
             let Link { pml, net, .. } = &mut engine.link;
             let context = comm.id().plane(Plane::PointToPoint);
-            pml.express_send(net, to, Envelope { context, source: comm.rank(), tag }, data)
+            let envelope = Envelope { context, source: comm.rank(), tag };
+            // SAFETY: they are of one engine.
+            unsafe { pml.express_send(net, to, envelope, data) }
         },
     )
 }
@@ -60,7 +62,11 @@ pub fn start_receive(
     let (from, pattern) = comm.pattern_if_valid(from, tag)?;
     engine::briefly(
         #[inline(always)]
-        |engine| engine.link.pml.express_post(from, pattern, into).map(Request::message),
+        |engine| {
+            let request = Request::message(engine.link.pml.express_post(from, pattern, into)?);
+            engine.note_new_request();
+            Some(request)
+        },
     )
 }
 
@@ -69,14 +75,20 @@ pub fn receive(comm: &Communicator, from: i32, tag: Option<i32>, into: Plain) ->
     let (from, pattern) = comm.pattern_if_valid(from, tag)?;
     engine::briefly(
         #[inline(always)]
-        |engine| {
-            let mut vigil = engine.vigil(Wait::Spin)?;
-            let Link { pml, net, .. } = &mut engine.link;
-            let (envelope, len) =
-                pml.express_receive(net, from, pattern, (into, 0), || vigil.goes_on())?;
-            Some(Status::of_message(envelope, len))
-        },
+        |engine| engine.receive_at_once(from, pattern, into),
     )
+}
+
+impl Engine {
+    #[inline(always)]
+    pub(crate) fn receive_at_once(&mut self, from: Process, pattern: Pattern, into: Plain) -> Option<Status> {
+        let mut vigil = self.vigil(Wait::Spin)?;
+        let Link { pml, net, .. } = &mut self.link;
+        // SAFETY: they are of one engine.
+        let (envelope, len) =
+            unsafe { pml.express_receive(net, from, pattern, (into, 0), || vigil.goes_on()) }?;
+        Some(Status::of_message(envelope, len))
+    }
 }
 
 /// Uses a request up, if it is a send or a receive that has succeeded.

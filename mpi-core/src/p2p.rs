@@ -193,9 +193,9 @@ pub fn receive(message: Option<Incoming>) -> Received {
     }
     let Some(Incoming(wanted, into)) = message else { return (Status::NO_PEER, Ok(())) };
     if let Some(plain) = into.as_plain()
-        && let Some((envelope, len)) = engine::lock().catch(wanted.pattern, plain)
+        && let Some(status) = engine::lock().catch(wanted.from, wanted.pattern, plain)
     {
-        return (Status::of_message(envelope, len), Ok(()));
+        return (status, Ok(()));
     }
     in_full(Incoming(wanted, into))
 }

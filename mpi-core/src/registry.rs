@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use base::{Class, Directory, Error, Process, Result, Settings, error, fail};
 use btl::{
-    Cards, Component, Direct, Endpoint, Express, Job, Limits, Loopback, Payload, Post, Rdma, Service, Sink,
+    Cards, Component, Direct, Endpoint, Express, Job, Lane, Limits, Loopback, Payload, Post, Rdma, Service, Sink,
     Transport,
 };
 use btl_tcp::{Doors, Tcp, TcpEndpoint};
@@ -269,6 +269,10 @@ macro_rules! transports {
                 }
             }
 
+            fn lane(&mut self, peer: Process) -> Option<Lane> {
+                (self.route(peer) == Route::Sm).then(|| self.sm.as_mut()?.lane(peer))?
+            }
+
             /// A `match` on all routes would be an indirect jump, which only a network can afford.
             #[inline(always)]
             fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
@@ -346,36 +350,42 @@ transports! {
     tcp: Tcp(Tcp), priority 10;
 }
 
-/// A peer that has a link with `sm` is always reached by it.
+/// Only `sm` has lanes.
 impl Express for Transports {
     #[inline(always)]
-    fn put(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let Self { sm: Some(sm), meters, .. } = self else { return false };
-        sm.put(
-            to,
-            kind,
-            len,
-            #[inline(always)]
-            |out| {
-                meters.sm.sent += len as u64;
-                fill(out);
-            },
-        )
+    unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        // SAFETY: the caller's promise, by which there is an `sm`.
+        unsafe {
+            self.sm.as_mut().unwrap_unchecked().put(
+                to,
+                kind,
+                len,
+                #[inline(always)]
+                |out| {
+                    self.meters.sm.sent += len as u64;
+                    fill(out);
+                },
+            )
+        }
     }
 
     #[inline(always)]
-    fn take<R>(
+    unsafe fn take<R>(
         &mut self,
-        from: Process,
+        from: Lane,
         wait: impl FnMut() -> bool,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        self.sm.as_mut()?.take(
-            from,
-            wait,
-            #[inline(always)]
-            |kind, bytes| accept(kind, bytes).inspect(|_| self.meters.sm.received += bytes.len() as u64),
-        )
+        let received = &mut self.meters.sm.received;
+        // SAFETY: as in `put`.
+        unsafe {
+            self.sm.as_mut().unwrap_unchecked().take(
+                from,
+                wait,
+                #[inline(always)]
+                |kind, bytes| accept(kind, bytes).inspect(|_| *received += bytes.len() as u64),
+            )
+        }
     }
 }
 

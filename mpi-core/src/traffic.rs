@@ -30,6 +30,15 @@ unsafe impl<S: Sink> Sink for Metered<'_, S> {
         self.0.frame(from, kind, bytes)
     }
 
+    #[inline(always)]
+    fn frame_if_usual(&mut self, from: Process, kind: u8, bytes: &[u8]) -> bool {
+        let is_taken = self.0.frame_if_usual(from, kind, bytes);
+        if is_taken {
+            self.1.received += bytes.len() as u64;
+        }
+        is_taken
+    }
+
     fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8> {
         self.1.received += len as u64;
         self.0.landing(from, target, len)

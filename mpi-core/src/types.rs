@@ -1,7 +1,7 @@
 //! Datatypes as a program sees them: with a name, attributes, an origin and a commit.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use base::{Class, Result, error, fail};
 use datatype::{Basic, Buffer, Datatype, Plain};
@@ -16,8 +16,8 @@ const FIRST_PAGE: usize = 4096;
 pub struct Type {
     pub map: Datatype,
     /// The size, if the type is committed and any number of items are plain bytes from the
-    /// buffer's address on; otherwise zero. One load then settles the usual case.
-    plain_bytes: AtomicUsize,
+    /// buffer's address on; otherwise zero, as for a huge one. One load then settles the usual case.
+    plain_bytes: AtomicU32,
     committed: AtomicBool,
     /// `None` for a named type.
     pub origin: Option<Origin>,
@@ -88,7 +88,7 @@ impl Type {
     pub fn new(map: Datatype, origin: Option<Origin>) -> Self {
         Self {
             map,
-            plain_bytes: AtomicUsize::new(0),
+            plain_bytes: AtomicU32::new(0),
             committed: AtomicBool::new(false),
             origin,
             name: Mutex::default(),
@@ -103,7 +103,7 @@ impl Type {
     pub fn commit(&self) {
         self.committed.store(true, Relaxed);
         if self.map.is_contiguous(2) && self.map.true_lb() == 0 {
-            self.plain_bytes.store(self.map.size(), Relaxed);
+            self.plain_bytes.store(self.map.size().try_into().unwrap_or(0), Relaxed);
         }
     }
 

@@ -40,6 +40,11 @@ unsafe impl Sink for Arrivals<'_> {
         if pml.posted.is_empty() { Flow::Pause } else { Flow::Continue }
     }
 
+    #[inline(always)]
+    fn frame_if_usual(&mut self, from: Process, kind: u8, bytes: &[u8]) -> bool {
+        self.0.express_arrival(from, kind, bytes).is_some()
+    }
+
     fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8> {
         let request = self.0.requests.shared_with(from, RequestId(target))?;
         let expected = request.phase == Phase::Receiving && request.done == 0 && request.len == len;

@@ -1,4 +1,4 @@
-//! Short messages by [`btl::Express`], with no queue, no error and no call.
+//! Short messages with no queue, no error and no call.
 //!
 //! Each method does all of an operation or none of it. Whatever is unusual is left to the general
 //! form, which the caller then uses.
@@ -16,8 +16,11 @@ pub const EXPRESS_SEND_BYTES: usize = EXPRESS_BYTES - wire::EAGER_BYTES;
 
 impl Pml {
     /// A standard send.
+    ///
+    /// # Safety
+    /// `net` is the transport that every other method is given.
     #[inline(always)]
-    pub fn express_send(
+    pub unsafe fn express_send(
         &mut self,
         net: &mut impl Express,
         to: Process,
@@ -26,18 +29,21 @@ impl Pml {
     ) -> Option<()> {
         let len = data.size();
         (len <= EXPRESS_SEND_BYTES && !self.is_troubled()).then_some(())?;
-        let peer = self.peers.get_mut(to).filter(|peer| len < peer.quick_below)?;
-        let credit = peer.credit.checked_sub(flow::cost(len))?;
-        let is_posted = net.put(
-            to,
-            wire::EAGER,
-            wire::EAGER_BYTES + len,
-            #[inline(always)]
-            move |out| {
-                peer.credit = credit;
-                data.pack(Header::Eager { envelope }.write(out));
-            },
-        );
+        let peer = self.peers.get_mut(to)?;
+        let (lane, credit) = (peer.lane?, peer.credit.checked_sub(flow::cost(len))?);
+        // SAFETY: the caller's promise, and no peer has been lost.
+        let is_posted = unsafe {
+            net.put(
+                lane,
+                wire::EAGER,
+                wire::EAGER_BYTES + len,
+                #[inline(always)]
+                move |out| {
+                    peer.credit = credit;
+                    data.pack(Header::Eager { envelope }.write(out));
+                },
+            )
+        };
         is_posted.then_some(())
     }
 
@@ -54,7 +60,7 @@ impl Pml {
         self.requests.start_if_room(
             #[inline(always)]
             |id| {
-                let phase = Phase::Posted(self.posted.push(pattern, id));
+                let phase = Phase::Posted(self.posted.push_into_room(pattern, id));
                 Request::new(phase, Some(from), pattern.0, into.into())
             },
         )
@@ -62,8 +68,11 @@ impl Pml {
 
     /// Receives the next frame of `from`, if that is a whole message which matches and has at least
     /// `least` bytes. It gives the envelope and the length. See [`Express::take`] for `wait`.
+    ///
+    /// # Safety
+    /// As for [`express_send`](Self::express_send).
     #[inline(always)]
-    pub fn express_receive(
+    pub unsafe fn express_receive(
         &mut self,
         net: &mut impl Express,
         from: Process,
@@ -73,20 +82,36 @@ impl Pml {
     ) -> Option<(Envelope, usize)> {
         // Nothing older can then match, and nothing is kept waiting.
         (!self.has_work() && self.unexpected.is_empty() && !self.is_troubled()).then_some(())?;
-        let most_owed = self.most_owed();
         let peer = self.peers.get_mut(from)?;
-        net.take(
-            from,
-            wait,
+        // SAFETY: as in `express_send`.
+        unsafe {
+            net.take(
+                peer.lane?,
+                wait,
+                #[inline(always)]
+                |kind, bytes| {
+                    let (envelope, payload) = wire::read_eager(kind, bytes)?;
+                    let owed = self.flow.owed_after(peer, payload.len())?;
+                    let is_it = pattern.matches(&envelope) && payload.len() >= least;
+                    (is_it && into.unpack_if_room(payload)).then(|| peer.owed = owed)?;
+                    Some((envelope, payload.len()))
+                },
+            )
+        }
+    }
+
+    /// Gives a frame to the oldest receive, if it is a whole message that suits it.
+    #[inline(always)]
+    pub(crate) fn express_arrival(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Option<()> {
+        let (envelope, payload) = wire::read_eager(kind, bytes)?;
+        let peer = self.peers.get_mut(from)?;
+        let owed = self.flow.owed_after(peer, payload.len())?;
+        self.posted.take_oldest_if(
+            &envelope,
             #[inline(always)]
-            |kind, bytes| {
-                let (envelope, payload) = wire::read_eager(kind, bytes)?;
-                let owed = peer.owed + flow::cost(payload.len());
-                let is_it = pattern.matches(&envelope) && payload.len() >= least;
-                (is_it && owed < most_owed && into.unpack_if_room(payload)).then_some(())?;
-                peer.owed = owed;
-                Some((envelope, payload.len()))
-            },
-        )
+            |id| self.requests.finish_plain(id, from, envelope, payload),
+        )?;
+        peer.owed = owed;
+        Some(())
     }
 }

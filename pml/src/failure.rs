@@ -36,7 +36,7 @@ impl Pml {
             self.news.push_back(News::Lost(process, cause.clone()));
         }
         let cause = peer.lost.get_or_insert(cause).clone();
-        (peer.quick_below, peer.assembling) = (0, None);
+        (peer.quick_below, peer.lane, peer.assembling) = (0, None, None);
         peer.control.clear();
         peer.notes.clear();
         peer.sends.clear();

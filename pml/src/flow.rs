@@ -11,6 +11,7 @@
 use base::Process;
 use btl::Transport;
 
+use crate::peer::Peer;
 use crate::receive::{Data, Message};
 use crate::request::{Phase, Request};
 use crate::wire::Header;
@@ -52,6 +53,8 @@ pub enum Relief {
 
 pub struct Ledger {
     bounds: Bounds,
+    /// Credit goes back in large amounts, so that it adds next to no traffic.
+    most_owed: usize,
     granted: usize,
     /// Unexpected offers from starved senders.
     starved: usize,
@@ -65,7 +68,13 @@ fn is_starved(message: &Message) -> bool {
 
 impl Ledger {
     pub fn new(bounds: Bounds) -> Self {
-        Self { bounds, granted: 0, starved: 0, probed: None }
+        Self { bounds, most_owed: bounds.window_bytes / 4, granted: 0, starved: 0, probed: None }
+    }
+
+    /// What `peer` is owed once a message of `len` bytes has matched, unless that is to be repaid.
+    #[inline(always)]
+    pub fn owed_after(&self, peer: &Peer, len: usize) -> Option<usize> {
+        Some(peer.owed + cost(len)).filter(|&owed| owed < self.most_owed)
     }
 
     pub fn note_unexpected(&mut self, message: &Message) {
@@ -93,20 +102,14 @@ impl Pml {
         self.peers.entry(peer).credit = window_bytes;
     }
 
-    /// Notes that an eager message no longer takes up space. Credit goes back in large amounts,
-    /// so that it adds next to no traffic.
+    /// Notes that an eager message no longer takes up space.
     #[inline(always)]
     pub(crate) fn earn_back(&mut self, from: Process, len: usize) {
         let peer = self.peers.entry(from);
         peer.owed += cost(len);
-        if peer.owed >= self.most_owed() {
+        if peer.owed >= self.flow.most_owed {
             self.repay(from);
         }
-    }
-
-    #[inline(always)]
-    pub(crate) fn most_owed(&self) -> usize {
-        self.flow.bounds.window_bytes / 4
     }
 
     /// Returns what `to` has earned back, less what it was granted.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use base::{Error, Process};
-use btl::Limits;
+use btl::{Lane, Limits};
 
 use crate::RequestId;
 use crate::wire::{self, Header};
@@ -16,6 +16,8 @@ pub struct Peer {
     /// A message shorter than this may go as one frame without queueing. It is zero while there
     /// is a backlog, so that one comparison on the fast path also keeps the order.
     pub quick_below: usize,
+    /// `None` at the same times.
+    pub lane: Option<Lane>,
     /// What this process may still send eagerly.
     pub credit: usize,
     /// Credit that the peer has earned back and not yet been sent.
@@ -38,7 +40,7 @@ pub struct Peer {
 
 impl Peer {
     /// Takes the peer off the list if its backlog is empty, and says whether it stays.
-    pub fn stays_listed(&mut self) -> bool {
+    pub fn stays_listed(&mut self, lane: impl FnOnce() -> Option<Lane>) -> bool {
         self.listed = !(self.control.is_empty()
             && self.notes.is_empty()
             && self.sends.is_empty()
@@ -46,6 +48,7 @@ impl Peer {
         if let (false, None, Some(limits)) = (self.listed, &self.lost, self.limits) {
             let longest = limits.eager_bytes.min(limits.frame_bytes - wire::EAGER_BYTES);
             self.quick_below = btl::LONG_BYTES.min(longest + 1);
+            self.lane = (longest >= crate::EXPRESS_SEND_BYTES).then(lane).flatten();
         }
         self.listed
     }
@@ -104,7 +107,7 @@ impl Peers {
             self.listed.push(process);
         }
         let peer = self.entry(process);
-        peer.quick_below = 0;
+        (peer.quick_below, peer.lane) = (0, None);
         peer
     }
 

@@ -51,6 +51,8 @@ pub enum Phase {
     Complete {
         cancelled: bool,
     },
+    /// Complete, and known to be the caller's, contiguous and without an [`Extra`].
+    Delivered,
 }
 
 /// Who will free a request.
@@ -104,14 +106,11 @@ impl Request {
 
     #[inline(always)]
     pub fn is_complete(&self) -> bool {
-        matches!(self.phase, Phase::Complete { .. })
+        matches!(self.phase, Phase::Complete { .. } | Phase::Delivered)
     }
 
     pub fn is_sending(&self) -> bool {
-        !matches!(
-            self.phase,
-            Phase::Posted(_) | Phase::Receiving | Phase::Landing | Phase::Complete { .. }
-        )
+        !self.is_complete() && !matches!(self.phase, Phase::Posted(_) | Phase::Receiving | Phase::Landing)
     }
 
     #[inline(always)]
@@ -231,14 +230,15 @@ impl Requests {
         envelope: Envelope,
         bytes: &[u8],
     ) -> bool {
-        let request = &mut self.slab[id.0];
-        let plain = request.buffer.as_plain().filter(|_| request.owner == Owner::Caller);
+        let Some(request) = self.slab.get_mut(id.0) else { return false };
+        let is_usual = request.owner == Owner::Caller && request.extra.is_none();
+        let plain = request.buffer.as_plain().filter(|_| is_usual);
         if !plain.is_some_and(|plain| plain.unpack_if_room(bytes)) {
             return false;
         }
         (request.peer, request.envelope) = (Some(from), envelope);
         (request.len, request.done) = (bytes.len(), bytes.len());
-        request.phase = Phase::Complete { cancelled: false };
+        request.phase = Phase::Delivered;
         self.unfinished -= 1;
         true
     }
@@ -303,10 +303,13 @@ impl Requests {
     #[inline(always)]
     pub fn take_plain(&mut self, id: RequestId) -> Option<(Envelope, usize)> {
         let request = self.slab.get(id.0).filter(|request| {
-            request.phase == Phase::Complete { cancelled: false }
-                && request.owner == Owner::Caller
-                && request.extra.is_none()
-                && request.buffer.as_plain().is_some()
+            request.phase == Phase::Delivered || {
+                std::hint::cold_path();
+                request.phase == Phase::Complete { cancelled: false }
+                    && request.owner == Owner::Caller
+                    && request.extra.is_none()
+                    && request.buffer.as_plain().is_some()
+            }
         })?;
         let outcome = (request.envelope, request.done);
         // It owns nothing.

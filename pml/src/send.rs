@@ -157,7 +157,7 @@ impl Pml {
         let mut link = Link { net, to, limits, peer, requests: &mut self.requests, moved: false };
         link.serve();
         let moved = link.moved;
-        if !peer.stays_listed() {
+        if !peer.stays_listed(|| net.lane(to)) {
             self.peers.listed.swap_remove(at);
         }
         moved

@@ -41,7 +41,8 @@ impl coll::Track for Track<'_> {
     fn send(&mut self, to: coll::Peer, data: Plain) -> bool {
         let ((context, _, to), Some(tag)) = (self.comm.locate(to), self.tag) else { return false };
         let envelope = Envelope { context, source: self.comm.rank(), tag };
-        self.pml.express_send(self.net, to, envelope, data).is_some()
+        // SAFETY: they are of one engine.
+        unsafe { self.pml.express_send(self.net, to, envelope, data) }.is_some()
             || self.send_longer(to, envelope, data)
     }
 
@@ -50,7 +51,8 @@ impl coll::Track for Track<'_> {
         let (context, rank, from) = self.comm.locate(from);
         let pattern = Pattern::new(context, Some(rank), self.tag);
         let wait = || self.vigil.goes_on();
-        self.pml.express_receive(self.net, from, pattern, (into, into.size()), wait).is_some()
+        // SAFETY: they are of one engine.
+        unsafe { self.pml.express_receive(self.net, from, pattern, (into, into.size()), wait) }.is_some()
     }
 }
 

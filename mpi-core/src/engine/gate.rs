@@ -8,10 +8,10 @@
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, compiler_fence};
+use std::sync::atomic::{AtomicU8, AtomicU32, compiler_fence};
 use std::time::Duration;
 
 use base::Deadline;
@@ -29,8 +29,13 @@ const ABSENT: u8 = 4;
 /// This is a forked child, in which the engine is a dead copy.
 const FORKED: u8 = 8;
 
+/// Where the program's thread is, if it does without the mutex.
+const OUTSIDE: u8 = 0;
+const GUARDED: u8 = 1;
+const BRIEFLY: u8 = 2;
+
 struct Gate {
-    inside: AtomicBool,
+    inside: AtomicU8,
     detour: AtomicU8,
     mutex: RawMutex,
     /// How many of the program's threads wait for the mutex.
@@ -42,7 +47,7 @@ struct Gate {
 unsafe impl Sync for Gate where Engine: Send {}
 
 static GATE: Gate = Gate {
-    inside: AtomicBool::new(false),
+    inside: AtomicU8::new(OUTSIDE),
     detour: AtomicU8::new(ABSENT),
     mutex: RawMutex::INIT,
     waiting: AtomicU32::new(0),
@@ -60,21 +65,14 @@ pub fn lock() -> Guard {
     Guard { has_mutex: enter(), not_send: PhantomData }
 }
 
-/// Runs `action` if the engine is to be had at once. If that gives `None` it has changed nothing,
-/// and the caller is about to take the engine in earnest.
+/// Runs `action` if the engine is to be had without the mutex. It leaves no note for the service
+/// thread, so it must say itself if it has added work.
 #[inline(always)]
-pub(crate) fn briefly<R>(action: impl FnOnce(&mut Guard) -> Option<R>) -> Option<R> {
-    let detour = step_in();
-    if detour != 0 {
-        std::hint::cold_path();
-        GATE.inside.store(false, Relaxed);
-        (detour == UNBIASED && GATE.mutex.try_lock()).then_some(())?;
-    }
-    let mut guard = ManuallyDrop::new(Guard { has_mutex: detour != 0, not_send: PhantomData });
-    // `MPI_Finalize` may have had the mutex just before.
-    let is_present = detour == 0 || GATE.detour.load(Relaxed) & ABSENT == 0;
-    let result = if is_present { action(&mut guard) } else { None };
-    if result.is_some() { guard.leave() } else { guard.open() }
+pub(crate) fn briefly<R>(action: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
+    // SAFETY: as for a guard.
+    let engine = || unsafe { (*GATE.engine.get()).assume_init_mut() };
+    let result = if step_in(BRIEFLY) == 0 { action(engine()) } else { None };
+    GATE.inside.store(OUTSIDE, Release);
     result
 }
 
@@ -86,8 +84,8 @@ pub(super) fn is_wanted() -> bool {
 
 /// Gives the reasons for a detour.
 #[inline(always)]
-fn step_in() -> u8 {
-    GATE.inside.store(true, Relaxed);
+fn step_in(manner: u8) -> u8 {
+    GATE.inside.store(manner, Relaxed);
     compiler_fence(SeqCst);
     GATE.detour.load(Acquire)
 }
@@ -95,7 +93,7 @@ fn step_in() -> u8 {
 /// Says whether it took the mutex.
 #[inline(always)]
 fn enter() -> bool {
-    let detour = step_in() != 0;
+    let detour = step_in(GUARDED) != 0;
     if detour {
         enter_by_mutex();
     }
@@ -104,7 +102,7 @@ fn enter() -> bool {
 
 #[inline(never)]
 fn enter_by_mutex() {
-    GATE.inside.store(false, Relaxed);
+    GATE.inside.store(OUTSIDE, Relaxed);
     if GATE.detour.load(Relaxed) & FORKED != 0 {
         crate::fatal::end_forked_child();
     }
@@ -127,7 +125,7 @@ impl Guard {
             // SAFETY: this guard locked it.
             unsafe { GATE.mutex.unlock() };
         } else {
-            GATE.inside.store(false, Release);
+            GATE.inside.store(OUTSIDE, Release);
         }
     }
 
@@ -206,38 +204,47 @@ impl DerefMut for Guard {
     }
 }
 
+/// Why the service thread has not had the engine.
+pub(super) enum Refusal {
+    /// The program will leave a note when it lets go.
+    Guarded,
+    Brief,
+}
+
 /// Runs `action` on the engine, unless the program has it. For the service thread.
-pub(super) fn try_borrow<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> {
-    if GATE.inside.load(Relaxed) || !GATE.mutex.try_lock() {
-        return None;
+pub(super) fn try_borrow<R>(action: impl FnOnce(&mut Engine) -> R) -> Result<R, Refusal> {
+    match GATE.inside.load(Relaxed) {
+        BRIEFLY => Err(Refusal::Brief),
+        // SAFETY: it was just locked.
+        OUTSIDE if GATE.mutex.try_lock() => unsafe { borrow(Duration::ZERO, action) },
+        _ => Err(Refusal::Guarded),
     }
-    // SAFETY: it was just locked.
-    unsafe { borrow(Duration::ZERO, action) }
 }
 
 /// The same, but it waits a little for the program's call to end or to rest, and holds up the next.
 pub(crate) fn commandeer<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> {
     const PATIENCE: Duration = Duration::from_millis(2);
     // SAFETY: it was just locked.
-    GATE.mutex.try_lock_for(PATIENCE).then(|| unsafe { borrow(PATIENCE, action) })?
+    GATE.mutex.try_lock_for(PATIENCE).then(|| unsafe { borrow(PATIENCE, action) }.ok())?
 }
 
 /// # Safety
 /// The caller has locked the mutex, which this unlocks.
-unsafe fn borrow<R>(patience: Duration, action: impl FnOnce(&mut Engine) -> R) -> Option<R> {
+unsafe fn borrow<R>(patience: Duration, action: impl FnOnce(&mut Engine) -> R) -> Result<R, Refusal> {
     let detour = GATE.detour.fetch_or(BORROWED, SeqCst);
     let fenced = detour & UNBIASED != 0 || force_fence();
     let deadline = Deadline::after(patience);
-    while GATE.inside.load(Relaxed) && !deadline.has_passed() {
+    while GATE.inside.load(Relaxed) != OUTSIDE && !deadline.has_passed() {
         std::thread::sleep(patience / 40);
     }
-    let free = fenced && detour & ABSENT == 0 && !GATE.inside.load(Acquire);
+    let inside = GATE.inside.load(Acquire);
+    let free = fenced && detour & ABSENT == 0 && inside == OUTSIDE;
     // SAFETY: the program is outside, and will see `BORROWED` and wait for the mutex.
     let result = free.then(|| action(unsafe { (*GATE.engine.get()).assume_init_mut() }));
     GATE.detour.fetch_and(!BORROWED, Release);
     // SAFETY: the caller's promise.
     unsafe { GATE.mutex.unlock() };
-    result
+    result.ok_or(if inside == BRIEFLY { Refusal::Brief } else { Refusal::Guarded })
 }
 
 /// Shows the engine, if there is one, to a thread of the program that does not hold it.
@@ -291,7 +298,7 @@ pub(crate) fn install(engine: Engine, sharing: Sharing) {
 pub(crate) fn share_between_threads() {
     if GATE.detour.fetch_or(UNBIASED, SeqCst) & (UNBIASED | ABSENT) == 0 {
         force_fence();
-        while GATE.inside.load(Acquire) {
+        while GATE.inside.load(Acquire) != OUTSIDE {
             std::thread::yield_now();
         }
     }

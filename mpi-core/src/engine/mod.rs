@@ -122,6 +122,12 @@ impl Engine {
         self.sleepers.drain(..).for_each(|sleeper| sleeper.wake());
     }
 
+    /// For a call that has the engine only [`briefly`].
+    #[inline(always)]
+    pub(crate) fn note_new_request(&self) {
+        service::note_work_left(service::Need::Soon, self.polls);
+    }
+
     /// How soon progress is due if the program makes no more calls.
     #[inline(always)]
     fn need(&self) -> service::Need {

@@ -21,7 +21,8 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::Mutex;
 
-use super::{Engine, gate};
+use super::Engine;
+use super::gate::{self, Refusal};
 use crate::failure::sentry::Sentry;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +46,9 @@ impl Need {
 
 /// Turns of progress in one borrowing, so that the program is not kept waiting for the engine.
 const TURNS: usize = 8;
+
+/// How soon the thread tries again for an engine that the program had briefly.
+const RETRY: Duration = Duration::from_micros(150);
 
 /// The program's last note: a [`Need`] above its count of polls. Zero once it has been read.
 static NOTE: AtomicU64 = AtomicU64::new(0);
@@ -162,6 +166,8 @@ enum Left {
     /// With the engine's reminder.
     Armed(Option<Duration>),
     MoreToDo,
+    /// The program was in a call that leaves no note.
+    Unseen,
 }
 
 impl State {
@@ -172,6 +178,9 @@ impl State {
             if woken {
                 self.waker.clear();
                 self.take_additions();
+                if self.next_tick.is_none() {
+                    self.last_note = NOTE.load(Relaxed);
+                }
                 self.schedule_tick();
             }
             if news {
@@ -238,21 +247,29 @@ impl State {
         }
         if note == 0 && self.next_tick.is_none() {
             // Either the program sees this and wakes the thread, or its next note is seen here.
-            WATCHING.store(Need::None as u8, SeqCst);
+            let watched = need_from(WATCHING.swap(Need::None as u8, SeqCst).into());
             let fenced = gate::is_unbiased() || gate::force_fence();
-            let need = if fenced { need_from(NOTE.load(SeqCst) >> 32) } else { Need::Urgent };
+            let need = match need_from(NOTE.load(SeqCst) >> 32) {
+                _ if !fenced => Need::Urgent,
+                Need::None => Need::None,
+                // A brief call's note may have replaced a more urgent one.
+                noted => noted.max(watched),
+            };
             WATCHING.fetch_max(need as u8, SeqCst);
         }
         self.schedule_tick();
     }
 
-    /// If the program has the engine instead, it will leave a note when it lets go.
     fn help(&mut self) {
-        let left = gate::try_borrow(progress).unwrap_or(Left::Nothing);
+        let left = gate::try_borrow(progress).unwrap_or_else(|refusal| match refusal {
+            Refusal::Guarded => Left::Nothing,
+            Refusal::Brief => Left::Unseen,
+        });
         self.listening = matches!(left, Left::Armed(_));
         let pause = match left {
             Left::Armed(Some(reminder)) => reminder,
             Left::MoreToDo => Duration::ZERO,
+            Left::Unseen => RETRY,
             _ => return,
         };
         self.next_tick = self.next_tick.into_iter().chain([Instant::now() + pause]).min();

@@ -3,7 +3,7 @@
 use btl::Transport;
 
 use super::wait::SPINS_PER_LOOK;
-use super::{Guard, gate};
+use super::{Engine, gate};
 
 /// One call in so many does without, so that what other peers send is never left for long.
 const CALLS_PER_POLL: u32 = 64;
@@ -27,7 +27,7 @@ pub(crate) struct Vigil {
     yields: bool,
 }
 
-impl Guard {
+impl Engine {
     /// `None` if the call should make progress in full.
     #[inline(always)]
     pub(crate) fn vigil(&mut self, wait: Wait) -> Option<Vigil> {

@@ -5,15 +5,16 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base::Deadline;
 use base::fd::Waker;
+use base::{Deadline, Process};
 use datatype::Plain;
 use nix::poll::{PollFd, PollFlags};
-use pml::{Envelope, Pattern, Relief, Urgency};
+use pml::{Pattern, Relief, Urgency};
 use smallvec::SmallVec;
 
 use super::linger::{self, Focus, LONG_WAIT, Manner};
 use super::{Engine, Guard, Link};
+use crate::Status;
 
 /// Polls between two looks at the clock while spinning.
 pub(super) const SPINS_PER_LOOK: u32 = 128;
@@ -96,13 +97,17 @@ impl Guard {
     ///
     /// [`Pml::catch`]: pml::Pml::catch
     #[inline(always)]
-    pub fn catch(&mut self, pattern: Pattern, into: Plain) -> Option<(Envelope, usize)> {
-        if self.is_shared() || self.crowded || self.armed || !self.tasks.is_idle() {
+    pub fn catch(&mut self, from: Option<Process>, pattern: Pattern, into: Plain) -> Option<Status> {
+        if self.is_shared() {
+            // Only this way of waiting ends when another thread wants the engine.
+            return self.receive_at_once(from?, pattern, into);
+        } else if self.crowded || self.armed || !self.tasks.is_idle() {
             return None;
         }
         self.flush();
         let Link { pml, net, .. } = &mut self.link;
-        pml.catch(net, pattern, into, SPINS_PER_LOOK)
+        let (envelope, len) = pml.catch(net, pattern, into, SPINS_PER_LOOK)?;
+        Some(Status::of_message(envelope, len))
     }
 
     /// Makes progress once, for a call that must not wait, and then asks `ready`.

@@ -131,14 +131,11 @@ impl Engine {
     /// Uses a request up if it is a send or a receive that has succeeded in the usual way.
     #[inline(always)]
     pub(crate) fn take_plain(&mut self, request: Request) -> Option<Status> {
-        match request.form() {
-            Form::Done => Some(Status::EMPTY),
-            Form::Message(id) => {
-                let (envelope, len) = self.link.pml.take_plain(id)?;
-                Some(Status::of_message(envelope, len))
-            }
-            Form::NoPeer | Form::Task(_) => None,
+        if request == Request::DONE {
+            return Some(Status::EMPTY);
         }
+        let (envelope, len) = self.link.pml.take_plain(request.message_id())?;
+        Some(Status::of_message(envelope, len))
     }
 
     // These two loops call nothing, so they keep all that they need in registers.
@@ -162,11 +159,8 @@ impl Engine {
     /// Whether each is a plain send or receive, running or not.
     #[inline(never)]
     fn are_plain(&self, batch: &impl Batch) -> bool {
-        (0..batch.size()).all(|index| match batch.get_if_valid(index).map(Request::form) {
-            Some(Form::Done) => true,
-            Some(Form::Message(id)) => self.link.pml.owns(id),
-            _ => false,
-        })
+        let is_plain = |each: Request| each == Request::DONE || self.link.pml.owns(each.message_id());
+        (0..batch.size()).all(|index| batch.get_if_valid(index).is_some_and(is_plain))
     }
 }
 

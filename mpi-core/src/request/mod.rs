@@ -63,6 +63,12 @@ impl Request {
         }
     }
 
+    /// That of a request of another form is one that `pml` never has.
+    #[inline(always)]
+    fn message_id(self) -> RequestId {
+        RequestId(self.0.wrapping_sub(2).rotate_right(1))
+    }
+
     #[cold]
     fn stale(self) -> Error {
         error!(Request, "request {} does not exist; was it completed or freed already?", self.0)

@@ -6,6 +6,7 @@
 //! a hash index. So indexed entries are always older than queued ones, and each moves only once.
 
 mod posted;
+mod ring;
 mod unexpected;
 
 pub use posted::{PostedQueue, Ticket};

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::Entry as Slot;
 
 use super::SCAN;
+use super::ring::Ring;
 use crate::{Envelope, Pattern, RequestId};
 
 /// A receive's place in the order of posting.
@@ -26,7 +27,7 @@ struct Bucket {
 
 #[derive(Default)]
 pub struct PostedQueue {
-    recent: VecDeque<(Pattern, Entry)>,
+    recent: Ring<(Pattern, Entry)>,
     index: HashMap<Pattern, Bucket>,
     /// How many patterns of each form the index has, so that absent forms cost no look-up.
     patterns_of_form: [usize; Pattern::FORMS],
@@ -42,39 +43,63 @@ impl PostedQueue {
     /// Whether a push would not allocate.
     #[inline(always)]
     pub fn has_room(&self) -> bool {
-        self.recent.len() != self.recent.capacity()
+        self.recent.has_room()
     }
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, request: RequestId) -> Ticket {
-        self.last.0 += 1;
-        self.recent.push_back((pattern, Entry { ticket: self.last, request }));
-        self.last
+        if !self.has_room() {
+            self.recent.grow((pattern, Entry { ticket: self.last, request }));
+        }
+        self.push_into_room(pattern, request)
+    }
+
+    #[inline(always)]
+    pub fn push_into_room(&mut self, pattern: Pattern, request: RequestId) -> Ticket {
+        let ticket = Ticket(self.last.0 + 1);
+        self.recent.push((pattern, Entry { ticket, request }));
+        self.last = ticket;
+        ticket
     }
 
     /// Removes the oldest receive that matches.
     #[inline(always)]
     pub fn take(&mut self, envelope: &Envelope) -> Option<RequestId> {
-        if self.index.is_empty() && self.recent.front()?.0.matches(envelope) {
-            return self.recent.pop_front().map(|(_, entry)| entry.request);
-        }
-        self.search(*envelope)
+        self.take_oldest_if(envelope, |_| true).or_else(|| self.search(*envelope))
+    }
+
+    /// The same, if that is the oldest of all, is not in the index, and `agrees`.
+    #[inline(always)]
+    pub fn take_oldest_if(
+        &mut self,
+        envelope: &Envelope,
+        agrees: impl FnOnce(RequestId) -> bool,
+    ) -> Option<RequestId> {
+        let &(pattern, Entry { request, .. }) = self.recent.front()?;
+        (self.index.is_empty() && pattern.matches(envelope) && agrees(request)).then_some(())?;
+        self.recent.remove(0);
+        Some(request)
     }
 
     #[inline(never)]
     fn search(&mut self, envelope: Envelope) -> Option<RequestId> {
-        if let Some(found) = self.take_indexed(&envelope) {
-            return Some(found);
-        }
-        if let Some(at) =
-            self.recent.iter().take(SCAN).position(|(each, _)| each.matches(&envelope))
-        {
-            return self.recent.remove(at).map(|(_, entry)| entry.request);
-        }
-        if self.recent.len() <= SCAN {
-            return None;
-        }
-        for (pattern, entry) in self.recent.drain(..) {
+        let found = self.take_indexed(&envelope);
+        found.or_else(|| self.take_recent(|pattern, _| pattern.matches(&envelope))).or_else(|| {
+            (self.recent.len() > SCAN).then(|| self.index_all())?;
+            self.take_indexed(&envelope)
+        })
+    }
+
+    /// It looks only at the first few.
+    fn take_recent(&mut self, is_it: impl Fn(&Pattern, Ticket) -> bool) -> Option<RequestId> {
+        let (at, &(_, Entry { request, .. })) = (self.recent.iter().take(SCAN).enumerate())
+            .find(|(_, (pattern, entry))| is_it(pattern, entry.ticket))?;
+        self.recent.remove(at);
+        Some(request)
+    }
+
+    fn index_all(&mut self) {
+        for &(pattern, entry) in self.recent.iter() {
             match self.index.entry(pattern) {
                 Slot::Occupied(bucket) => bucket.into_mut().rest.push_back(entry),
                 Slot::Vacant(slot) => {
@@ -83,7 +108,7 @@ impl PostedQueue {
                 }
             }
         }
-        self.take_indexed(&envelope)
+        self.recent.clear();
     }
 
     fn take_indexed(&mut self, envelope: &Envelope) -> Option<RequestId> {
@@ -102,9 +127,9 @@ impl PostedQueue {
 
     /// Removes a receive that is known to be here.
     pub fn withdraw(&mut self, pattern: &Pattern, ticket: Ticket) {
-        match self.recent.binary_search_by_key(&ticket, |(_, entry)| entry.ticket) {
-            Ok(at) => drop(self.recent.remove(at)),
-            Err(_) => self.remove_indexed(pattern, ticket),
+        if self.take_recent(|_, each| each == ticket).is_none() {
+            self.index_all();
+            self.remove_indexed(pattern, ticket);
         }
     }
 
