@@ -394,6 +394,30 @@ pub mod tests {
 
     #[cfg(not(loom))]
     #[test]
+    fn a_frame_that_is_refused_stays_the_next() {
+        let (mut sender, mut receiver) = pair(4, 1024);
+        for (kind, len) in [(0, 8), (1, 8), (2, 200)] {
+            assert!(sender.push(kind, len, 0, |out| out.fill(kind)));
+            assert_eq!(receiver.pop_if(|| unreachable!(), |_, _| None::<()>), None);
+            assert_eq!(receiver.pop(|_, bytes| bytes.to_vec()), Some(vec![kind; len]));
+        }
+    }
+
+    #[cfg(not(loom))]
+    #[test]
+    fn a_run_ends_at_a_long_frame_and_gives_its_slots_back() {
+        let (mut sender, mut receiver) = pair(4, 1024);
+        let mut push = |kind| sender.push(kind, if kind == 3 { 100 } else { 8 }, 0, |_| {});
+        assert_eq!([0, 1, 2, 3, 4, 5].map(&mut push), [true, true, true, true, true, false]);
+        let mut kinds = Vec::from_iter(receiver.pop(|kind, _| kind));
+        assert!(!receiver.pop_run(|_, _| false));
+        assert!(receiver.pop_run(|kind, _| (kinds.push(kind), true).1));
+        assert_eq!(kinds, [0, 1, 2]);
+        assert_eq!([5, 6, 7].map(push), [true, true, false]);
+    }
+
+    #[cfg(not(loom))]
+    #[test]
     fn a_full_data_area_refuses_until_a_frame_is_taken() {
         let (mut sender, mut receiver) = pair(16, 1024);
         let mut push = || sender.push(0, 250, 0, |_| {});

@@ -39,7 +39,12 @@ struct Neighbourhood {
 
 impl Neighbourhood {
     #[inline(always)]
-    fn notify(&mut self, member: impl FnOnce() -> usize, state: &Watch, concerned: impl FnOnce() -> bool) {
+    fn notify(
+        &mut self,
+        member: impl FnOnce() -> usize,
+        state: &Watch,
+        concerned: impl FnOnce() -> bool,
+    ) {
         if !state.will_look() {
             self.wake_if_asleep(member(), concerned);
         }

@@ -87,7 +87,8 @@ impl Course {
         kernel: Option<Kernel>,
         track: &mut impl Track,
     ) -> Option<usize> {
-        let view = |Span { area, start, len }| areas[usize::from(area)].slice(start.into(), len.into());
+        let view =
+            |Span { area, start, len }| areas[usize::from(area)].slice(start.into(), len.into());
         let buffer = |span| Buffer::from(view(span));
         for &(each, place) in &self.0 {
             let is_done = match each {

@@ -324,7 +324,9 @@ impl Collective {
     /// otherwise ready to be bound and to go on.
     #[inline(always)]
     pub(crate) fn dash(&mut self, operands: &Operands, track: &mut impl Track) -> bool {
-        let State { key, course: Some(course), memory, next, wants_board: false, .. } = &mut *self.0 else {
+        let State { key, course: Some(course), memory, next, wants_board: false, .. } =
+            &mut *self.0
+        else {
             return false;
         };
         let kernel = match operands.op {
@@ -332,7 +334,8 @@ impl Collective {
             Some(Operation::User(_)) => return false,
             None => None,
         };
-        let (Some(input), Some(output)) = (operands.input.as_plain(), operands.output.as_plain()) else {
+        let (Some(input), Some(output)) = (operands.input.as_plain(), operands.output.as_plain())
+        else {
             return false;
         };
         // SAFETY: as in `bind`.

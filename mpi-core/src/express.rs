@@ -81,7 +81,12 @@ pub fn receive(comm: &Communicator, from: i32, tag: Option<i32>, into: Plain) ->
 
 impl Engine {
     #[inline(always)]
-    pub(crate) fn receive_at_once(&mut self, from: Process, pattern: Pattern, into: Plain) -> Option<Status> {
+    pub(crate) fn receive_at_once(
+        &mut self,
+        from: Process,
+        pattern: Pattern,
+        into: Plain,
+    ) -> Option<Status> {
         let mut vigil = self.vigil(Wait::Spin)?;
         let Link { pml, net, .. } = &mut self.link;
         // SAFETY: they are of one engine.

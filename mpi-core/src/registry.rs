@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use base::{Class, Directory, Error, Process, Result, Settings, error, fail};
 use btl::{
-    Cards, Component, Direct, Endpoint, Express, Job, Lane, Limits, Loopback, Payload, Post, Rdma, Service, Sink,
-    Transport,
+    Cards, Component, Direct, Endpoint, Express, Job, Lane, Limits, Loopback, Payload, Post, Rdma,
+    Service, Sink, Transport,
 };
 use btl_tcp::{Doors, Tcp, TcpEndpoint};
 use parking_lot::Mutex;

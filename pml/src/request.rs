@@ -110,7 +110,8 @@ impl Request {
     }
 
     pub fn is_sending(&self) -> bool {
-        !self.is_complete() && !matches!(self.phase, Phase::Posted(_) | Phase::Receiving | Phase::Landing)
+        !self.is_complete()
+            && !matches!(self.phase, Phase::Posted(_) | Phase::Receiving | Phase::Landing)
     }
 
     #[inline(always)]
@@ -192,7 +193,10 @@ impl Requests {
 
     /// The same, unless it would allocate.
     #[inline(always)]
-    pub fn start_if_room(&mut self, request: impl FnOnce(RequestId) -> Request) -> Option<RequestId> {
+    pub fn start_if_room(
+        &mut self,
+        request: impl FnOnce(RequestId) -> Request,
+    ) -> Option<RequestId> {
         let key = self.slab.insert_if_room(
             #[inline(always)]
             |key| request(RequestId(key)),

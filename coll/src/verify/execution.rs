@@ -4,10 +4,10 @@ use base::{Class, Rank};
 use datatype::{Basic, Buffer, Datatype, Kernel, Op};
 
 use super::case::{Block, Case, Value, forms, values};
-use super::network::{Network, bytes_of};
+use super::network::{Lane, Network, bytes_of};
 use crate::select::Row;
 use crate::shape::{Family, Shape};
-use crate::{Cache, Call, Collective, Operation, Root, UserReduction};
+use crate::{Cache, Call, Collective, Form, Members, Operation, Root, UserReduction};
 
 type Unit = [u32; 2];
 const BLANK: u32 = 0xb1a2_b1a2;
@@ -202,6 +202,49 @@ fn one_cache_serves_any_sequence_of_calls() {
             caches.iter_mut().zip(done).for_each(|(cache, collective)| cache.recycle(collective));
         }
     }
+}
+
+#[test]
+fn the_executor_goes_on_from_wherever_a_dash_has_stopped() {
+    let sum = Operation::Predefined(Kernel::select(Op::Sum, Basic::Uint32).unwrap());
+    let (mut rng, mut whole_dashes) = (fastrand::Rng::with_seed(1), 0);
+    for (_, case) in [2, 3, 4, 7].into_iter().flat_map(|size| forms(size, None)) {
+        let case = Case { root: rng.usize(..case.size), count: 3, ..case };
+        let mut caches = Vec::from_iter((0..case.size).map(|me| Cache::new(case.members(me))));
+        for seed in 0..20 {
+            let (mut network, mut order) = (Network::new(case, seed), Vec::from_iter(0..case.size));
+            rng.shuffle(&mut order);
+            let mut ranks = Vec::from_iter(order.into_iter().map(|me| {
+                let role = case.role(me);
+                let mut arrays = [&role.input, &role.before].map(|blocks| Array::new(0, blocks));
+                let buffers = (arrays[0].buffer(), arrays[1].buffer(), 8);
+                let rest = case.call(me, &role, buffers, sum, |call| {
+                    let (site, lane) = (|| (case.site, None), Lane(&mut network, me));
+                    caches[me].begin(call, Form::Blocking, site, Some(lane)).unwrap()
+                });
+                (me, arrays, rest.is_some(), rest)
+            }));
+            ranks.sort_by_key(|&(me, ..)| me);
+            let nothing = || {
+                Cache::new(Members { rank: Rank(0), size: 1, remote_size: None })
+                    .prepare(Call::Barrier)
+                    .unwrap()
+            };
+            let rests = ranks.iter_mut().map(|(.., rest)| rest.take().unwrap_or_else(nothing));
+            let mut rests = Vec::from_iter(rests);
+            assert!(network.run(&mut rests, |_, _| unreachable!()).iter().all(Result::is_ok));
+            for ((me, [_, output], has_stopped, _), rest) in ranks.into_iter().zip(rests) {
+                let mut wanted = Array::new(0, &case.role(me).before);
+                wanted.fill(&case.role(me).after, add);
+                assert!(
+                    output == wanted,
+                    "wrong output on process {me} with seed {seed} in {case:?}"
+                );
+                if has_stopped { caches[me].recycle(rest) } else { whole_dashes += 1 }
+            }
+        }
+    }
+    assert!(whole_dashes > 1000, "only {whole_dashes} came to the end");
 }
 
 fn form(family: Family, size: usize) -> Vec<(&'static Row, Case)> {

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use base::{Error, Result, Slab, error};
-use datatype::Buffer;
+use datatype::{Buffer, Plain};
 use fastrand::Rng;
 
 use super::case::Case;
-use crate::{Collective, Peer, Port, Progress, UserReduction};
+use crate::{Collective, Peer, Port, Progress, Track, UserReduction};
 
 enum Message {
     Buffered(Vec<u8>),
@@ -147,5 +147,35 @@ impl Port for Network {
                 .retain(|message| !matches!(message, Message::Held(held, _) if *held == request));
             receives.retain(|receive| receive.0 != request);
         }
+    }
+}
+
+/// One process's view of the network, on which a send is now and then refused.
+pub struct Lane<'a>(pub &'a mut Network, pub usize);
+
+impl Track for Lane<'_> {
+    fn send(&mut self, to: Peer, data: Plain) -> bool {
+        let Self(network, me) = self;
+        let to = network.case.process_of(*me, to).unwrap();
+        network.rng.u8(..20) != 0 && {
+            let channel = network.channels.entry((*me, to)).or_default();
+            channel.messages.push_back(Message::Buffered(data.bytes().to_vec()));
+            true
+        }
+    }
+
+    fn receive(&mut self, from: Peer, into: Plain) -> bool {
+        let Self(network, me) = self;
+        let ends = (network.case.process_of(*me, from).unwrap(), *me);
+        let Some(Channel { messages, .. }) = network.channels.get_mut(&ends) else { return false };
+        let fits = |message: &mut Message| {
+            matches!(message, Message::Buffered(bytes)
+                if bytes.len() == into.size() && into.unpack_if_room(bytes))
+        };
+        let is_taken = messages.pop_front_if(fits).is_some();
+        if messages.is_empty() {
+            network.channels.remove(&ends);
+        }
+        is_taken
     }
 }

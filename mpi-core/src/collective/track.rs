@@ -52,7 +52,8 @@ impl coll::Track for Track<'_> {
         let pattern = Pattern::new(context, Some(rank), self.tag);
         let wait = || self.vigil.goes_on();
         // SAFETY: they are of one engine.
-        unsafe { self.pml.express_receive(self.net, from, pattern, (into, into.size()), wait) }.is_some()
+        unsafe { self.pml.express_receive(self.net, from, pattern, (into, into.size()), wait) }
+            .is_some()
     }
 }
 

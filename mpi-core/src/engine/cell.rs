@@ -27,7 +27,10 @@ impl<T> EngineCell<T> {
 
     /// With the parts of the engine that send and receive, which open no cell.
     #[inline(always)]
-    pub fn get_with<'a>(&'a self, link: &'a mut Link) -> (&'a mut T, &'a mut Pml, &'a mut Transports) {
+    pub fn get_with<'a>(
+        &'a self,
+        link: &'a mut Link,
+    ) -> (&'a mut T, &'a mut Pml, &'a mut Transports) {
         // SAFETY: as for `get`.
         (unsafe { &mut *self.0.get() }, &mut link.pml, &mut link.net)
     }

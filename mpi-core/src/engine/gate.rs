@@ -230,7 +230,10 @@ pub(crate) fn commandeer<R>(action: impl FnOnce(&mut Engine) -> R) -> Option<R> 
 
 /// # Safety
 /// The caller has locked the mutex, which this unlocks.
-unsafe fn borrow<R>(patience: Duration, action: impl FnOnce(&mut Engine) -> R) -> Result<R, Refusal> {
+unsafe fn borrow<R>(
+    patience: Duration,
+    action: impl FnOnce(&mut Engine) -> R,
+) -> Result<R, Refusal> {
     let detour = GATE.detour.fetch_or(BORROWED, SeqCst);
     let fenced = detour & UNBIASED != 0 || force_fence();
     let deadline = Deadline::after(patience);

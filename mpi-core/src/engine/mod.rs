@@ -19,7 +19,8 @@ use btl::Transport;
 pub use cell::EngineCell;
 pub use gate::{Guard, lock};
 pub(crate) use gate::{
-    Sharing, briefly, commandeer, forbid_in_child, inspect, install, share_between_threads, uninstall,
+    Sharing, briefly, commandeer, forbid_in_child, inspect, install, share_between_threads,
+    uninstall,
 };
 pub use linger::{Doze, Focus, LONG_WAIT};
 pub(crate) use linger::{Manner, is_any_lingering};

@@ -54,7 +54,11 @@ impl Vigil {
             return false;
         }
         self.looks_left -= 1;
-        if self.yields { std::thread::yield_now() } else { std::hint::spin_loop() }
+        if self.yields {
+            std::thread::yield_now()
+        } else {
+            std::hint::spin_loop()
+        }
         true
     }
 }

@@ -97,7 +97,12 @@ impl Guard {
     ///
     /// [`Pml::catch`]: pml::Pml::catch
     #[inline(always)]
-    pub fn catch(&mut self, from: Option<Process>, pattern: Pattern, into: Plain) -> Option<Status> {
+    pub fn catch(
+        &mut self,
+        from: Option<Process>,
+        pattern: Pattern,
+        into: Plain,
+    ) -> Option<Status> {
         if self.is_shared() {
             // Only this way of waiting ends when another thread wants the engine.
             return self.receive_at_once(from?, pattern, into);

@@ -159,7 +159,8 @@ impl Engine {
     /// Whether each is a plain send or receive, running or not.
     #[inline(never)]
     fn are_plain(&self, batch: &impl Batch) -> bool {
-        let is_plain = |each: Request| each == Request::DONE || self.link.pml.owns(each.message_id());
+        let is_plain =
+            |each: Request| each == Request::DONE || self.link.pml.owns(each.message_id());
         (0..batch.size()).all(|index| batch.get_if_valid(index).is_some_and(is_plain))
     }
 }
@@ -216,7 +217,8 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
         if index == batch.size() {
             return Ok(true);
         }
-        let completion = engine.wait_and_collect(batch, &mut lookout, batch.get(index)?, consume)?;
+        let completion =
+            engine.wait_and_collect(batch, &mut lookout, batch.get(index)?, consume)?;
         batch.complete(index, index, completion);
         index += 1;
     }

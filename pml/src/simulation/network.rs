@@ -1,9 +1,11 @@
 //! An in-memory transport that delays, refuses and kills, as a seed tells it to.
 
 use std::collections::VecDeque;
+use std::num::NonZero;
+use std::ptr::NonNull;
 
 use base::{Process, error};
-use btl::{Direct, Flow, Limits, Post, Sink, Transport};
+use btl::{Direct, Express, Flow, Lane, Limits, Post, Sink, Transport};
 use fastrand::Rng;
 
 use crate::wire::Header;
@@ -83,6 +85,10 @@ pub struct Port<'a> {
 }
 
 impl Port<'_> {
+    fn has_lane(&self, lane: Lane) -> bool {
+        self.net.dead != Some(peer_of(lane)) || !self.net.told[self.me]
+    }
+
     fn link_to(&mut self, to: Process) -> Option<&mut VecDeque<Item>> {
         let refused = self.net.on_a_whim() || self.net.dead == Some(to) && self.net.told[self.me];
         let link = &mut self.net.links[self.me * self.net.size + to.index()];
@@ -90,7 +96,37 @@ impl Port<'_> {
     }
 }
 
+fn peer_of(lane: Lane) -> Process {
+    Process(lane.0.addr().get() as u32 - 1)
+}
+
+impl Express for Port<'_> {
+    unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        assert!(len <= btl::EXPRESS_BYTES && self.has_lane(to));
+        self.send(peer_of(to), kind, len, fill) == Post::Done
+    }
+
+    unsafe fn take<R>(
+        &mut self,
+        from: Lane,
+        _: impl FnMut() -> bool,
+        accept: impl FnOnce(u8, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        assert!(self.has_lane(from));
+        let link = &mut self.net.links[peer_of(from).index() * self.net.size + self.me];
+        let Item::Frame(kind, bytes) = link.front()? else { return None };
+        let result = accept(*kind, bytes)?;
+        self.net.log.push(Event::Frame(peer_of(from), Header::read(*kind, bytes).unwrap().0));
+        link.pop_front();
+        Some(result)
+    }
+}
+
 impl Transport for Port<'_> {
+    fn lane(&mut self, peer: Process) -> Option<Lane> {
+        Some(Lane(NonNull::without_provenance(NonZero::new(peer.index() + 1)?)))
+    }
+
     fn limits(&mut self, _: Process) -> Limits {
         self.net.limits
     }
@@ -150,7 +186,11 @@ impl Transport for Port<'_> {
                 match item {
                     Item::Frame(kind, bytes) => {
                         net.log.push(Event::Frame(peer, Header::read(kind, &bytes).unwrap().0));
-                        if sink.frame(peer, kind, &bytes) == Flow::Pause && net.rng.bool() {
+                        let is_taken = net.rng.bool() && sink.frame_if_usual(peer, kind, &bytes);
+                        if !is_taken
+                            && sink.frame(peer, kind, &bytes) == Flow::Pause
+                            && net.rng.bool()
+                        {
                             break;
                         }
                     }

@@ -162,13 +162,14 @@ impl World {
         buffer.unpack(0, &content(message, len));
         let envelope =
             Envelope { context: Context(context), source: Rank(me as u32), tag: Tag(tag) };
-        match self.pmls[me].send(
-            &mut self.net.port(me),
-            Process(target as u32),
-            envelope,
-            buffer,
-            mode,
-        ) {
+        let (pml, to) = (&mut self.pmls[me], Process(target as u32));
+        if let Some(plain) = buffer.as_plain().filter(|_| mode == Mode::Standard && self.rng.bool())
+            // SAFETY: all ports of one process are alike.
+            && unsafe { pml.express_send(&mut self.net.port(me), to, envelope, plain) }.is_some()
+        {
+            return;
+        }
+        match pml.send(&mut self.net.port(me), to, envelope, buffer, mode) {
             Some(request) => self.open.push(Operation {
                 me,
                 request,
@@ -199,15 +200,23 @@ impl World {
         }
         let (memory, buffer) = self.receive_memory();
         let from = wanted.source.map(|source| Process(source as u32));
-        let request =
-            self.pmls[me].receive(&mut self.net.port(me), from, Self::pattern(wanted), buffer);
+        let (pml, pattern) = (&mut self.pmls[me], Self::pattern(wanted));
+        let usual = from.zip(buffer.as_plain()).filter(|_| self.rng.bool());
+        let request = (usual.and_then(|(from, plain)| pml.express_post(from, pattern, plain)))
+            .unwrap_or_else(|| pml.receive(&mut self.net.port(me), from, pattern, buffer));
         self.open.push(Operation { me, request, role: Role::Receive { receive, wanted }, memory });
     }
 
     fn catch(&mut self, me: usize, wanted: Wanted) {
         let (memory, buffer) = Memory::new(self.random_len(), &mut self.rng);
-        let caught = buffer.as_plain().and_then(|plain| {
-            self.pmls[me].catch(&mut self.net.port(me), Self::pattern(wanted), plain, 3)
+        let (pml, port, pattern) =
+            (&mut self.pmls[me], &mut self.net.port(me), Self::pattern(wanted));
+        let caught = buffer.as_plain().and_then(|plain| match wanted.source {
+            // SAFETY: all ports of one process are alike.
+            Some(from) if self.rng.bool() => unsafe {
+                pml.express_receive(port, Process(from as u32), pattern, (plain, 0), || false)
+            },
+            _ => pml.catch(port, pattern, plain, 3),
         });
         let receive = caught.map(|_| self.model.receive(me, wanted));
         self.observe(me);
