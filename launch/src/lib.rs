@@ -1,7 +1,9 @@
-//! The programs in an installation's `bin/`. Each module's `main` is one of them.
+//! The programs in an installation's `bin/`, and the one that writes their manual pages. Each
+//! public module's `main` is one of them.
 
 mod drop_in;
 pub mod keel;
+pub mod manual;
 pub mod mpicc;
 pub mod mpiexec;
 mod office;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use base::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser, ValueHint};
 
 /// Looks inside Keel MPI, and runs programs on it
 #[derive(Parser)]
@@ -33,7 +33,7 @@ enum Request {
     /// Becomes a program, which then loads Keel whichever MPI it was built for
     Run {
         /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true)]
+        #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
     /// Says which ABI a binary needs, which library it would load, and which symbols are missing
@@ -44,6 +44,10 @@ enum Request {
         #[arg(long)]
         json: bool,
     },
+}
+
+pub(crate) fn description() -> clap::Command {
+    Request::command()
 }
 
 pub fn main() -> Result<u8> {

@@ -30,6 +30,7 @@ mod stdin;
 mod verdict;
 mod vet;
 
+pub(crate) use args::description;
 use args::{Options, Request};
 use base::{Result, Settings, error};
 use fleet::Fleet;
@@ -40,7 +41,7 @@ use signals::Signals;
 
 pub fn main() -> Result<u8> {
     match args::parse(std::env::args_os().skip(1))? {
-        Request::Help => crate::print(args::USAGE),
+        Request::Help => crate::print(&description().render_help().to_string()),
         Request::Version => crate::print(&format!("mpiexec (Keel MPI) {}\n", base::VERSION)),
         Request::Adopt => prepare(&Options::default(), Settings::default(), None)?.adopt_parent(),
         Request::Serve(name, file) => helper::serve(&name, file.as_deref()),

@@ -12,7 +12,7 @@ use std::time::Duration;
 use base::settings::{DECLARATIONS, Value};
 use base::{Result, error, fail};
 use flags::Flag;
-pub use flags::USAGE;
+pub use flags::description;
 pub use pmi::RANKS_MAX;
 use serde::{Deserialize, Serialize};
 
