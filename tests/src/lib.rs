@@ -11,6 +11,7 @@
 //! Every job has a deadline, and a job that overruns it or leaves a process behind fails its test.
 //! The tests use `target/dist`, which they bring up to date, or the installation in `TEST_DIST`.
 
+pub mod customer;
 mod job;
 pub mod stage;
 pub mod suites;

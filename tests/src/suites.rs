@@ -143,7 +143,7 @@ impl Setup {
 
     fn scalapack_tests(self) -> std::path::PathBuf {
         let folder = format!("{}-tests", self.abi.name());
-        std::path::Path::new(provision::SCALAPACK_TESTS).with_file_name(folder)
+        provision::native(provision::SCALAPACK_TESTS).with_file_name(folder)
     }
 
     /// Runs the HPC Challenge, which Debian builds for Open MPI.

@@ -6,13 +6,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use mpi_table::Abi;
 
-use crate::{capture, cargo, is_fresh, lock, refresh, replace, root, run, target};
+use crate::{capture, cargo, discovery, is_fresh, lock, refresh, replace, root, run, target, tree};
 
-const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
+pub(crate) const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
 const LINKS: &[(&str, &str)] = &[
     ("bin/mpirun", "mpiexec"),
     ("bin/mpicc_abi", "mpicc"),
     ("bin/mpicxx", "mpicc"),
+    ("bin/mpic++", "mpicc"),
     ("bin/mpifort", "mpicc"),
     ("bin/mpif90", "mpicc"),
     ("bin/mpif77", "mpicc"),
@@ -93,10 +94,10 @@ pub fn abis() -> Vec<Abi> {
 /// Brings `target/dist` up to date. Any number of processes may do so at once.
 pub fn build() -> Result<Dist> {
     let _lock = lock("dist")?;
-    run(&mut cargo("build --quiet --package launch --profile programs"))?;
+    run(&mut anonymous_cargo("build --quiet --package launch --profile programs")?)?;
     let abis = abis();
     let packages = abis.iter().flat_map(|abi| ["--package", abi.package()]);
-    run(cargo("build --quiet --release").args(packages))?;
+    run(anonymous_cargo("build --quiet --release")?.args(packages))?;
 
     let dist = Dist { prefix: target().join("dist") };
     for name in PROGRAMS {
@@ -119,6 +120,10 @@ pub fn build() -> Result<Dist> {
     }
     install_fortran(&dist)?;
     install_drop_in(&dist)?;
+    install_manuals(&dist)?;
+    for (name, text) in discovery::files() {
+        write_if_changed(&dist.prefix.join(name), &text)?;
+    }
     let links = LINKS.iter().map(|&(name, original)| (dist.prefix.join(name), original));
     // Links, and not copies, so that a process that asks for two of the names loads one library.
     let names = audit::NAMES.iter().filter(|(name, library)| name != library);
@@ -130,6 +135,59 @@ pub fn build() -> Result<Dist> {
         }
     }
     Ok(dist)
+}
+
+/// The folders of this machine that the compiler would name in what it builds, each with the name
+/// that it gets instead. The last that matches counts.
+pub fn private_folders() -> Result<[(PathBuf, &'static str); 4]> {
+    let usual_home = || Some(std::env::home_dir()?.join(".cargo"));
+    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(usual_home);
+    let sysroot = capture(Command::new("rustc").current_dir(root()).args(["--print", "sysroot"]))?;
+    Ok([
+        (root().to_owned(), "keel"),
+        (target(), "target"),
+        (cargo_home.context("neither CARGO_HOME nor HOME is set")?, "cargo"),
+        (sysroot.trim_end().into(), "rust"),
+    ])
+}
+
+/// A `cargo` that leaves the [`private_folders`] out of panic messages and debugging information.
+fn anonymous_cargo(arguments: &str) -> Result<Command> {
+    // The variable that is set here outranks the caller's, so their flags are carried over.
+    let mut flags: Vec<_> = match std::env::var("CARGO_ENCODED_RUSTFLAGS") {
+        Ok(encoded) => encoded.split_terminator('\x1f').map(String::from).collect(),
+        Err(_) => {
+            let plain = std::env::var("RUSTFLAGS").unwrap_or_default();
+            plain.split_whitespace().map(String::from).collect()
+        }
+    };
+    for (folder, name) in private_folders()? {
+        flags.push(format!("--remap-path-prefix={}={name}", folder.display()));
+    }
+    let mut command = cargo(arguments);
+    command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    Ok(command)
+}
+
+/// The programs' manual pages and completions, the manual, and the licences.
+fn install_manuals(dist: &Dist) -> Result<()> {
+    let written = tempfile::tempdir()?;
+    run(Command::new(target().join("programs/manual")).arg(written.path()))?;
+    let copy = |from: &Path, to: &str, name: &Path| {
+        let text = std::fs::read_to_string(from.join(name))?;
+        write_if_changed(&dist.prefix.join(to).join(name), &text)
+    };
+    for (folder, to) in [(written.path(), "share"), (&root().join("docs"), "share/doc/keel/docs")] {
+        for name in tree::list(folder)? {
+            // An editor may have left its own files among the pages.
+            if !name.as_os_str().as_encoded_bytes().starts_with(b".") {
+                copy(folder, to, &name)?;
+            }
+        }
+    }
+    ["README.md", "LICENSE-MIT", "LICENSE-APACHE"]
+        .iter()
+        .try_for_each(|name| copy(root(), "share/doc/keel", name.as_ref()))
 }
 
 /// `mpif.h` and the modules. Module files suit only the compiler that wrote them, so their source
@@ -160,7 +218,8 @@ fn install_fortran(dist: &Dist) -> Result<()> {
 
 /// The loader's auditor, and an empty library under the name of Open MPI's for C++.
 fn install_drop_in(dist: &Dist) -> Result<()> {
-    let mut rustc = cargo("rustc --quiet --package audit --profile audit --crate-type cdylib --");
+    let mut rustc =
+        anonymous_cargo("rustc --quiet --package audit --profile audit --crate-type cdylib --")?;
     run(rustc.args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs"]))?;
     let built = [target().join("audit/libaudit.so")];
     refresh(&dist.lib().join(audit::FILE), &built, |draft| {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use base::Deadline;
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
@@ -24,7 +24,7 @@ use crate::{provision, root};
 const IMAGE: &str = r#"mkdir -p lists/partial cache initial/bin initial/modules initial/host
     set -- -o Dir::Cache="$PWD/cache" -o Dir::State::Lists="$PWD/lists" -o Debug::NoLocking=1
     apt-get "$@" update
-    kernel=$(apt-cache "$@" depends linux-image-amd64 | sed -n 's/.*Depends: linux-image-//p')
+    kernel=$(apt-cache "$@" depends linux-image-{architecture} | sed -n 's/.*Depends: linux-image-//p')
     apt-get "$@" download "linux-image-$kernel" busybox-static
     mkdir -p unpacked/usr/bin unpacked/usr/lib
     ln -s usr/bin usr/lib unpacked
@@ -56,12 +56,39 @@ END
     (cd initial && find . | bin/busybox cpio -o -H newc) >initrd
     rm -r lists cache unpacked needed initial ./*.deb"#;
 
-/// The processor is an old one, since the emulator is slow at AVX and at `rep movsb`.
-const MACHINE: &str = "-accel tcg -cpu Nehalem -smp 2 -m 2048 \
-    -nodefaults -nic none -display none -no-reboot -serial file:console";
+/// The guest runs this machine's programs, so it has this machine's architecture.
+pub(crate) struct Board {
+    pub emulator: &'static str,
+    pub emulator_package: &'static str,
+    /// Debian's name for it.
+    architecture: &'static str,
+    flags: &'static str,
+    console: &'static str,
+}
+
+pub(crate) const BOARD: Board = if cfg!(target_arch = "aarch64") {
+    Board {
+        emulator: "qemu-system-aarch64",
+        emulator_package: "qemu-system-arm",
+        architecture: "arm64",
+        flags: "-machine virt -cpu cortex-a72",
+        console: "ttyAMA0",
+    }
+} else {
+    Board {
+        emulator: "qemu-system-x86_64",
+        emulator_package: "qemu-system-x86",
+        architecture: "amd64",
+        // The processor is an old one, since the emulator is slow at AVX and at `rep movsb`.
+        flags: "-cpu Nehalem",
+        console: "ttyS0",
+    }
+};
+
+const MACHINE: &str =
+    "-accel tcg -smp 2 -m 2048 -nodefaults -nic none -display none -no-reboot -serial file:console";
 /// On a busy host the kernel's check of its timer fails.
-const KERNEL_FLAGS: &str =
-    "console=ttyS0 loglevel=5 panic=-1 no_timer_check mitigations=off cryptomgr.notests";
+const KERNEL_FLAGS: &str = "loglevel=5 panic=-1 no_timer_check mitigations=off cryptomgr.notests";
 
 /// The folder that the guest shares with the host, as the guest sees it.
 pub const EXCHANGE: &str = "/run/exchange";
@@ -90,8 +117,13 @@ pub struct Guest {
 impl Guest {
     /// The machine dies with the thread that calls this.
     pub fn boot(command: &[impl AsRef<OsStr>]) -> Result<Self> {
+        ensure!(
+            cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),
+            "there is a guest only for x86-64 and AArch64"
+        );
         provision::debian_packages()?;
-        let image = provision::by_script("guest", IMAGE)?.canonicalize()?;
+        let script = IMAGE.replace("{architecture}", BOARD.architecture);
+        let image = provision::by_script("guest", &script)?.canonicalize()?;
         let exchange = tempfile::tempdir()?;
         let file = |name| exchange.path().join(name);
         std::fs::copy(root().join("xtask/guest.sh"), file("init"))?;
@@ -100,8 +132,9 @@ impl Guest {
         File::create(file("stderr"))?;
 
         let share = |what| format!("local,security_model=none,multidevs=remap,{what}");
-        let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args(MACHINE.split_whitespace()).args(["-append", KERNEL_FLAGS]);
+        let mut qemu = Command::new(BOARD.emulator);
+        qemu.args(BOARD.flags.split(' ')).args(MACHINE.split(' '));
+        qemu.arg("-append").arg(format!("console={} {KERNEL_FLAGS}", BOARD.console));
         qemu.arg("-kernel").arg(image.join("kernel")).arg("-initrd").arg(image.join("initrd"));
         qemu.args(["-virtfs", &share("mount_tag=host,path=/,readonly=on")]);
         qemu.args(["-virtfs", &share("mount_tag=exchange,path=.")]);

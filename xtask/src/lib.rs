@@ -1,4 +1,4 @@
-//! What cargo cannot do alone: link and lay out an installation, fetch other people's programs, and
+//! What cargo cannot do alone: link, install and package Keel, fetch other people's programs, and
 //! run whole jobs. The job tests use it as a library.
 
 pub mod bench;
@@ -6,18 +6,22 @@ pub mod chaos;
 pub mod cluster;
 pub mod conformance;
 pub mod demo;
+mod discovery;
 pub mod dist;
 pub mod fuzz;
 pub mod generate;
 pub mod gpu;
 pub mod guest;
+pub mod install;
 pub mod originals;
+pub mod package;
 pub mod provision;
 pub mod sandbox;
 pub mod scale;
 pub mod supervise;
 mod table;
 pub mod test;
+pub mod tree;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

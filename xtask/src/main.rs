@@ -8,6 +8,12 @@ use clap::Parser;
 enum Task {
     /// Builds a relocatable installation in target/dist
     Dist,
+    /// Builds Keel and copies it into a folder
+    Install(xtask::install::Options),
+    /// Removes what `install` put into a folder
+    Uninstall(xtask::install::Options),
+    /// Builds a tarball, a Python wheel and a Debian package
+    Package(xtask::package::Options),
     /// Builds Keel and runs an example on each transport
     Demo,
     /// Installs what the tests need, and runs all but the long ones
@@ -38,6 +44,9 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Dist => xtask::dist::build().map(|dist| println!("{}", dist.prefix.display())),
+        Task::Install(options) => xtask::install::run(&options),
+        Task::Uninstall(options) => xtask::install::remove(&options.prefix),
+        Task::Package(options) => xtask::package::run(&options),
         Task::Demo => xtask::demo::run(),
         Task::Test => xtask::test::run(),
         Task::Conformance(options) => xtask::conformance::run(&options),

@@ -38,7 +38,7 @@ impl Original {
         Self {
             name: "mpich4",
             abi: Abi::Mpich,
-            source: Source::Debian("/usr/include/x86_64-linux-gnu/mpich", "libmpich.so.12"),
+            source: Source::Debian(provision::MPICH_HEADERS, "libmpich.so.12"),
         },
         Self {
             name: "openmpi4",
@@ -69,7 +69,7 @@ impl Original {
             }
             Source::Debian(headers, library) => {
                 provision::debian_packages()?;
-                (headers.into(), Path::new("/usr/lib/x86_64-linux-gnu").join(library))
+                (provision::native(headers), provision::native(provision::LIBRARIES).join(library))
             }
         })
     }

@@ -3,14 +3,24 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{capture, lock, lock_in, target};
+use crate::{capture, guest, lock, lock_in, target};
 
-pub const OPEN_MPI_HEADERS: &str = "/usr/lib/x86_64-linux-gnu/openmpi/include";
+pub const OPEN_MPI_HEADERS: &str = "/usr/lib/{triplet}/openmpi/include";
+pub const MPICH_HEADERS: &str = "/usr/include/{triplet}/mpich";
 pub const HDF5_HEADERS: &str = "/usr/include/hdf5/mpich";
-pub const SCALAPACK_TESTS: &str = "/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests";
+pub const SCALAPACK_TESTS: &str = "/usr/lib/{triplet}/scalapack/mpich-tests";
+pub const LIBRARIES: &str = "/usr/lib/{triplet}";
+
+/// One of the paths above, with Debian's name for this machine's architecture in it.
+pub fn native(path: &str) -> PathBuf {
+    static TRIPLET: LazyLock<String> =
+        LazyLock::new(|| capture(Command::new("cc").arg("-print-multiarch")).unwrap_or_default());
+    path.replace("{triplet}", TRIPLET.trim_end()).into()
+}
 
 /// What the tests run, and the Debian package that has it.
 const PROGRAMS: &[(&str, &str)] = &[
@@ -30,11 +40,18 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("gfortran", "gfortran"),
     ("make", "make"),
     ("xz", "xz-utils"),
-    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("cmake", "cmake"),
+    ("meson", "meson"),
+    ("ninja", "ninja-build"),
+    ("pkg-config", "pkgconf"),
+    ("modulecmd", "environment-modules"),
+    ("man", "man-db"),
+    ("git", "git"),
+    (guest::BOARD.emulator, guest::BOARD.emulator_package),
     ("depmod", "kmod"),
     ("/etc/libibverbs.d/rxe.driver", "ibverbs-providers"),
     ("/usr/include/infiniband/verbs.h", "libibverbs-dev"),
-    ("/usr/include/x86_64-linux-gnu/mpich/mpi.h", "libmpich-dev"),
+    (MPICH_HEADERS, "libmpich-dev"),
     (SCALAPACK_TESTS, "scalapack-mpi-test"),
     (OPEN_MPI_HEADERS, "libopenmpi-dev"),
     (HDF5_HEADERS, "libhdf5-mpich-dev"),
@@ -46,13 +63,18 @@ pub fn search_path() -> String {
 }
 
 fn is_installed(program: &str) -> bool {
-    std::env::split_paths(&search_path()).any(|folder| folder.join(program).exists())
+    std::env::split_paths(&search_path()).any(|folder| folder.join(native(program)).exists())
 }
 
 /// Installs the Debian packages that the tests lack, or names them if it has no right to.
 pub fn debian_packages() -> Result<()> {
+    debian_packages_for(PROGRAMS)
+}
+
+/// The same for any programs or files, each with the package that has it.
+pub fn debian_packages_for(programs: &[(&str, &str)]) -> Result<()> {
     let _lock = lock("debian")?;
-    let missing = PROGRAMS.iter().filter(|(program, _)| !is_installed(program));
+    let missing = programs.iter().filter(|(program, _)| !is_installed(program));
     let missing = missing.map(|&(_, package)| package).collect::<Vec<_>>().join(" ");
     if missing.is_empty() {
         return Ok(());

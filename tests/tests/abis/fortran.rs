@@ -1,7 +1,7 @@
 //! Fortran programs, built by Debian's two wrappers and by Keel's.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use mpi_table::Abi;
@@ -129,7 +129,8 @@ fn all_that_programs_import_from_the_vendors_libraries_is_exported_at_its_size()
         ("libmpi_mpifh.so.40", Abi::OpenMpi),
         ("libmpi_usempif08.so.40", Abi::OpenMpi),
     ] {
-        let mut theirs = symbols(&Path::new("/usr/lib/x86_64-linux-gnu").join(library));
+        let mut theirs =
+            symbols(&xtask::provision::native(xtask::provision::LIBRARIES).join(library));
         theirs.retain(|name, _| {
             let starts = ["mpi", "pmpi", "__mpi_", "ompi_f08_", "MPIR_F08_"];
             starts.iter().any(|start| name.starts_with(start))

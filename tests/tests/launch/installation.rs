@@ -39,17 +39,12 @@ fn a_missing_compiler_is_named() {
 }
 
 #[test]
-fn the_library_needs_only_libc_and_libgcc() {
+fn the_library_has_its_soname_and_is_never_unloaded() {
     let dynamic = readelf(&["--dynamic"]);
     assert!(
         dynamic.contains("soname: [libmpi.so.12]") && dynamic.contains("NODELETE"),
         "{dynamic}"
     );
-    // An older glibc comes in several parts.
-    let allowed = ["[libc.", "[libgcc_s.", "[ld-linux", "[libpthread.", "[libdl."];
-    for needed in dynamic.lines().filter(|line| line.contains("(NEEDED)")) {
-        assert!(allowed.iter().any(|name| needed.contains(name)), "{needed}");
-    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::{Options, Report};
 use crate::originals::Original;
 use crate::{capture, cargo};
 
-const SUITES: [&str; 2] = ["matrix", "large"];
+const SUITES: [&str; 3] = ["matrix", "large", "package"];
 /// Each package with the name of its long simulation.
 const SIMULATED: [(&str, &str); 3] =
     [("fault", "a_hundred_thousand"), ("pml", "a_hundred_thousand"), ("coll", "the_whole_grid")];

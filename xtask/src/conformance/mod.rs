@@ -2,7 +2,7 @@
 
 mod chaos;
 mod long;
-pub(crate) mod mpi4py;
+pub mod mpi4py;
 mod mpich;
 mod testlist;
 pub mod verbs;
