@@ -10,8 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::dist::{self, Dist, write_if_changed};
-use crate::tree;
+use crate::dist::{self, Dist};
+use crate::{tree, write_if_changed};
 
 const RECORD: &str = "share/keel/installed-files";
 

@@ -6,8 +6,8 @@ pub mod chaos;
 pub mod cluster;
 pub mod conformance;
 pub mod demo;
-mod discovery;
 pub mod dist;
+mod fresh;
 pub mod fuzz;
 pub mod generate;
 pub mod gpu;
@@ -23,11 +23,12 @@ mod table;
 pub mod test;
 pub mod tree;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use fresh::{is_fresh, lock_in, replace, write_if_changed};
+pub use fresh::{lock, refresh};
 
 /// The top of the repository.
 pub fn root() -> &'static Path {
@@ -36,44 +37,6 @@ pub fn root() -> &'static Path {
 
 pub fn target() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
-}
-
-/// Waits until no other thread or process holds the lock `name`. Dropping the file releases it.
-pub fn lock(name: &str) -> Result<File> {
-    lock_in(&target(), name)
-}
-
-/// A lock that lies with what it guards, for a folder that several checkouts may share.
-fn lock_in(guarded: &Path, name: &str) -> Result<File> {
-    let folder = guarded.join("locks");
-    std::fs::create_dir_all(&folder)?;
-    let file = File::create(folder.join(name))?;
-    file.lock().with_context(|| format!("cannot lock {name}"))?;
-    Ok(file)
-}
-
-/// Has `make` write `output` anew unless it is newer than all of `inputs`.
-/// The caller holds a [`lock`].
-pub fn refresh(
-    output: &Path,
-    inputs: &[PathBuf],
-    make: impl FnOnce(&Path) -> Result<()>,
-) -> Result<()> {
-    if is_fresh(output, inputs) { Ok(()) } else { replace(output, make) }
-}
-
-fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
-    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    let made = modified(output);
-    inputs.iter().all(|input| modified(input).is_some_and(|changed| Some(changed) < made))
-}
-
-/// The new file goes into place in one step, so a job that is using the old one comes to no harm.
-fn replace(output: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    std::fs::create_dir_all(output.parent().context("an output needs a folder")?)?;
-    let draft = output.with_added_extension("new");
-    make(&draft)?;
-    std::fs::rename(draft, output).with_context(|| format!("cannot replace {}", output.display()))
 }
 
 /// Runs `command` and returns its standard output. What else it says is shown only if it fails.

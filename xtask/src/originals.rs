@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use mpi_table::Abi;
 
-use crate::dist::{Dist, compile_with, write_if_changed};
-use crate::{capture, lock, provision, target};
+use crate::dist::{Dist, compile_with};
+use crate::{capture, lock, provision, target, write_if_changed};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Original {

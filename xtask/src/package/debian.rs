@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use base::VERSION;
 
 use super::{NAME, SUMMARY, glibc_minor, write};
-use crate::dist::{Dist, write_if_changed};
-use crate::{capture, discovery, tree};
+use crate::dist::{Dist, discovery};
+use crate::{capture, tree, write_if_changed};
 
 const PREFIX: &str = "/usr/lib/keel";
 

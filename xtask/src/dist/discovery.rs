@@ -7,7 +7,7 @@ use crate::package::SUMMARY;
 const NAMES: [&str; 9] =
     ["keel", "mpi", "mpi-c", "mpi-cxx", "mpi-fort", "mpich", "ompi-c", "ompi-cxx", "ompi-fort"];
 
-const MODULE: &str = include_str!("../../packaging/modulefile.tcl");
+const MODULE: &str = include_str!("../../../packaging/modulefile.tcl");
 
 /// Each one's path in the installation, and its text.
 pub fn files() -> Vec<(String, String)> {

@@ -1,12 +1,21 @@
 //! The installation. No file in it names its own place, so it can be moved or copied.
 
+mod anonymous;
+mod compile;
+pub(crate) mod discovery;
+mod link;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anonymous::anonymous_cargo;
+pub use anonymous::private_folders;
 use anyhow::{Context, Result};
+pub use compile::C_FLAGS;
+pub(crate) use compile::compile_with;
 use mpi_table::Abi;
 
-use crate::{capture, cargo, discovery, is_fresh, lock, refresh, replace, root, run, target, tree};
+use crate::{capture, lock, refresh, root, run, target, tree, write_if_changed};
 
 pub(crate) const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
 const LINKS: &[(&str, &str)] = &[
@@ -22,12 +31,6 @@ const LINKS: &[(&str, &str)] = &[
     ("include/mpi-ext.h", "mpi.h"),
 ];
 const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
-/// C's names, C++'s, and Fortran's.
-const EXPORTS: &str = "{ global:
-    MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; MPII_*; OMPI_*; ompi_*;
-    _ZN3MPI*;
-    mpi*; pmpi*; __mpi_*; keel_*_;
-local: *; };\n";
 
 #[derive(Clone, Debug)]
 pub struct Dist {
@@ -42,42 +45,7 @@ impl Dist {
     pub fn lib(&self) -> PathBuf {
         self.prefix.join("lib")
     }
-
-    /// Compiles one C file with this installation's `mpicc`, unless `output` is up to date.
-    pub fn compile(&self, source: &Path, output: &Path) -> Result<()> {
-        self.compile_with_flags(&[], source, output)
-    }
-
-    pub fn compile_with_flags(&self, flags: &[&str], source: &Path, output: &Path) -> Result<()> {
-        let mut mpicc = Command::new(self.bin("mpicc"));
-        compile_with(mpicc.args(flags), &self.prefix.join("include/mpi.h"), source, output)
-    }
 }
-
-/// `header`, and the headers beside the source, count as part of it.
-pub(crate) fn compile_with(
-    cc: &mut Command,
-    header: &Path,
-    source: &Path,
-    output: &Path,
-) -> Result<()> {
-    let mut inputs = vec![source.to_owned(), header.to_owned()];
-    for folder in source.ancestors().skip(1).take_while(|folder| *folder != root()) {
-        let files = folder.read_dir()?.flatten().map(|entry| entry.path());
-        inputs.extend(files.filter(|file| file.extension().is_some_and(|end| end == "h")));
-    }
-    // The guest can take no lock, since it may only read.
-    if is_fresh(output, &inputs) {
-        return Ok(());
-    }
-    let _lock = lock("compile")?;
-    refresh(output, &inputs, |draft| {
-        capture(cc.args(C_FLAGS).arg(source).arg("-lm").arg("-o").arg(draft)).map(drop)
-    })
-}
-
-/// How all of the project's C is compiled.
-pub const C_FLAGS: [&str; 7] = ["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"];
 
 /// The installation to test: the one that `TEST_DIST` names, or else a fresh `target/dist`.
 pub fn build_or_find() -> Result<Dist> {
@@ -110,9 +78,7 @@ pub fn build() -> Result<Dist> {
     }
     for abi in abis {
         let archive = format!("release/lib{}.a", abi.package().replace('-', "_"));
-        let inputs = [target().join(archive), root().join(file!())];
-        let library = dist.lib().join(abi.soname());
-        refresh(&library, &inputs, |draft| link(&inputs[0], abi.soname(), draft))?;
+        link::refresh_library(&target().join(archive), abi.soname(), &dist.lib())?;
     }
     for (abi, name) in HEADERS {
         let text = mpi_table::header(abi).context("this ABI has no header")?;
@@ -135,38 +101,6 @@ pub fn build() -> Result<Dist> {
         }
     }
     Ok(dist)
-}
-
-/// The folders of this machine that the compiler would name in what it builds, each with the name
-/// that it gets instead. The last that matches counts.
-pub fn private_folders() -> Result<[(PathBuf, &'static str); 4]> {
-    let usual_home = || Some(std::env::home_dir()?.join(".cargo"));
-    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(usual_home);
-    let sysroot = capture(Command::new("rustc").current_dir(root()).args(["--print", "sysroot"]))?;
-    Ok([
-        (root().to_owned(), "keel"),
-        (target(), "target"),
-        (cargo_home.context("neither CARGO_HOME nor HOME is set")?, "cargo"),
-        (sysroot.trim_end().into(), "rust"),
-    ])
-}
-
-/// A `cargo` that leaves the [`private_folders`] out of panic messages and debugging information.
-fn anonymous_cargo(arguments: &str) -> Result<Command> {
-    // The variable that is set here outranks the caller's, so their flags are carried over.
-    let mut flags: Vec<_> = match std::env::var("CARGO_ENCODED_RUSTFLAGS") {
-        Ok(encoded) => encoded.split_terminator('\x1f').map(String::from).collect(),
-        Err(_) => {
-            let plain = std::env::var("RUSTFLAGS").unwrap_or_default();
-            plain.split_whitespace().map(String::from).collect()
-        }
-    };
-    for (folder, name) in private_folders()? {
-        flags.push(format!("--remap-path-prefix={}={name}", folder.display()));
-    }
-    let mut command = cargo(arguments);
-    command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
-    Ok(command)
 }
 
 /// The programs' manual pages and completions, the manual, and the licences.
@@ -230,32 +164,4 @@ fn install_drop_in(dist: &Dist) -> Result<()> {
         cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", "-o"]).arg(draft);
         run(cc.arg(format!("-Wl,-soname,{}", audit::CXX)))
     })
-}
-
-/// An unchanged file keeps its time, so nothing that includes it is compiled again.
-pub(crate) fn write_if_changed(path: &Path, text: &str) -> Result<()> {
-    if std::fs::read_to_string(path).is_ok_and(|old| old == text) {
-        return Ok(());
-    }
-    replace(path, |draft| Ok(std::fs::write(draft, text)?))
-}
-
-/// A `cdylib` would not export the weak `MPI_` aliases. The symbol table stays, for profilers.
-fn link(archive: &Path, soname: &str, output: &Path) -> Result<()> {
-    let exports = archive.with_extension("exports");
-    std::fs::write(&exports, EXPORTS)?;
-    run(Command::new("cc")
-        .args(["-shared", "-o"])
-        .arg(output)
-        .arg(format!("-Wl,-soname,{soname}"))
-        .args(["-Xlinker", "--version-script", "-Xlinker"])
-        .arg(exports)
-        // Plain -Bsymbolic would hide the program's copies of exported data from the library.
-        .arg("-Wl,-Bsymbolic-functions")
-        // The service thread and the fork handlers outlive a dlclose.
-        .arg("-Wl,-z,nodelete")
-        .arg("-Wl,--gc-sections,--as-needed,-z,defs,-z,relro,-z,now,-z,noexecstack")
-        .arg("-Wl,--whole-archive")
-        .arg(archive)
-        .args(["-Wl,--no-whole-archive", "-pthread", "-ldl"]))
 }
