@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use mpi_table::Abi;
 
-use crate::dist::{Dist, compile_with, write_if_changed};
-use crate::{capture, lock, provision, target};
+use crate::dist::{Dist, compile_with};
+use crate::{capture, lock, provision, target, write_if_changed};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Original {
@@ -38,7 +38,7 @@ impl Original {
         Self {
             name: "mpich4",
             abi: Abi::Mpich,
-            source: Source::Debian("/usr/include/x86_64-linux-gnu/mpich", "libmpich.so.12"),
+            source: Source::Debian(provision::MPICH_HEADERS, "libmpich.so.12"),
         },
         Self {
             name: "openmpi4",
@@ -69,7 +69,7 @@ impl Original {
             }
             Source::Debian(headers, library) => {
                 provision::debian_packages()?;
-                (headers.into(), Path::new("/usr/lib/x86_64-linux-gnu").join(library))
+                (provision::native(headers), provision::native(provision::LIBRARIES).join(library))
             }
         })
     }

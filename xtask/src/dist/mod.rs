@@ -1,18 +1,28 @@
 //! The installation. No file in it names its own place, so it can be moved or copied.
 
+mod anonymous;
+mod compile;
+pub(crate) mod discovery;
+mod link;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anonymous::anonymous_cargo;
+pub use anonymous::private_folders;
 use anyhow::{Context, Result};
+pub use compile::C_FLAGS;
+pub(crate) use compile::compile_with;
 use mpi_table::Abi;
 
-use crate::{capture, cargo, is_fresh, lock, refresh, replace, root, run, target};
+use crate::{capture, lock, refresh, root, run, target, tree, write_if_changed};
 
-const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
+pub(crate) const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
 const LINKS: &[(&str, &str)] = &[
     ("bin/mpirun", "mpiexec"),
     ("bin/mpicc_abi", "mpicc"),
     ("bin/mpicxx", "mpicc"),
+    ("bin/mpic++", "mpicc"),
     ("bin/mpifort", "mpicc"),
     ("bin/mpif90", "mpicc"),
     ("bin/mpif77", "mpicc"),
@@ -21,12 +31,6 @@ const LINKS: &[(&str, &str)] = &[
     ("include/mpi-ext.h", "mpi.h"),
 ];
 const HEADERS: [(Abi, &str); 2] = [(Abi::Mpich, "mpi.h"), (Abi::Standard, "abi/mpi.h")];
-/// C's names, C++'s, and Fortran's.
-const EXPORTS: &str = "{ global:
-    MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; MPII_*; OMPI_*; ompi_*;
-    _ZN3MPI*;
-    mpi*; pmpi*; __mpi_*; keel_*_;
-local: *; };\n";
 
 #[derive(Clone, Debug)]
 pub struct Dist {
@@ -41,42 +45,7 @@ impl Dist {
     pub fn lib(&self) -> PathBuf {
         self.prefix.join("lib")
     }
-
-    /// Compiles one C file with this installation's `mpicc`, unless `output` is up to date.
-    pub fn compile(&self, source: &Path, output: &Path) -> Result<()> {
-        self.compile_with_flags(&[], source, output)
-    }
-
-    pub fn compile_with_flags(&self, flags: &[&str], source: &Path, output: &Path) -> Result<()> {
-        let mut mpicc = Command::new(self.bin("mpicc"));
-        compile_with(mpicc.args(flags), &self.prefix.join("include/mpi.h"), source, output)
-    }
 }
-
-/// `header`, and the headers beside the source, count as part of it.
-pub(crate) fn compile_with(
-    cc: &mut Command,
-    header: &Path,
-    source: &Path,
-    output: &Path,
-) -> Result<()> {
-    let mut inputs = vec![source.to_owned(), header.to_owned()];
-    for folder in source.ancestors().skip(1).take_while(|folder| *folder != root()) {
-        let files = folder.read_dir()?.flatten().map(|entry| entry.path());
-        inputs.extend(files.filter(|file| file.extension().is_some_and(|end| end == "h")));
-    }
-    // The guest can take no lock, since it may only read.
-    if is_fresh(output, &inputs) {
-        return Ok(());
-    }
-    let _lock = lock("compile")?;
-    refresh(output, &inputs, |draft| {
-        capture(cc.args(C_FLAGS).arg(source).arg("-lm").arg("-o").arg(draft)).map(drop)
-    })
-}
-
-/// How all of the project's C is compiled.
-pub const C_FLAGS: [&str; 7] = ["-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"];
 
 /// The installation to test: the one that `TEST_DIST` names, or else a fresh `target/dist`.
 pub fn build_or_find() -> Result<Dist> {
@@ -93,10 +62,10 @@ pub fn abis() -> Vec<Abi> {
 /// Brings `target/dist` up to date. Any number of processes may do so at once.
 pub fn build() -> Result<Dist> {
     let _lock = lock("dist")?;
-    run(&mut cargo("build --quiet --package launch --profile programs"))?;
+    run(&mut anonymous_cargo("build --quiet --package launch --profile programs")?)?;
     let abis = abis();
     let packages = abis.iter().flat_map(|abi| ["--package", abi.package()]);
-    run(cargo("build --quiet --release").args(packages))?;
+    run(anonymous_cargo("build --quiet --release")?.args(packages))?;
 
     let dist = Dist { prefix: target().join("dist") };
     for name in PROGRAMS {
@@ -109,9 +78,7 @@ pub fn build() -> Result<Dist> {
     }
     for abi in abis {
         let archive = format!("release/lib{}.a", abi.package().replace('-', "_"));
-        let inputs = [target().join(archive), root().join(file!())];
-        let library = dist.lib().join(abi.soname());
-        refresh(&library, &inputs, |draft| link(&inputs[0], abi.soname(), draft))?;
+        link::refresh_library(&target().join(archive), abi.soname(), &dist.lib())?;
     }
     for (abi, name) in HEADERS {
         let text = mpi_table::header(abi).context("this ABI has no header")?;
@@ -119,6 +86,10 @@ pub fn build() -> Result<Dist> {
     }
     install_fortran(&dist)?;
     install_drop_in(&dist)?;
+    install_manuals(&dist)?;
+    for (name, text) in discovery::files() {
+        write_if_changed(&dist.prefix.join(name), &text)?;
+    }
     let links = LINKS.iter().map(|&(name, original)| (dist.prefix.join(name), original));
     // Links, and not copies, so that a process that asks for two of the names loads one library.
     let names = audit::NAMES.iter().filter(|(name, library)| name != library);
@@ -130,6 +101,27 @@ pub fn build() -> Result<Dist> {
         }
     }
     Ok(dist)
+}
+
+/// The programs' manual pages and completions, the manual, and the licences.
+fn install_manuals(dist: &Dist) -> Result<()> {
+    let written = tempfile::tempdir()?;
+    run(Command::new(target().join("programs/manual")).arg(written.path()))?;
+    let copy = |from: &Path, to: &str, name: &Path| {
+        let text = std::fs::read_to_string(from.join(name))?;
+        write_if_changed(&dist.prefix.join(to).join(name), &text)
+    };
+    for (folder, to) in [(written.path(), "share"), (&root().join("docs"), "share/doc/keel/docs")] {
+        for name in tree::list(folder)? {
+            // An editor may have left its own files among the pages.
+            if !name.as_os_str().as_encoded_bytes().starts_with(b".") {
+                copy(folder, to, &name)?;
+            }
+        }
+    }
+    ["README.md", "LICENSE-MIT", "LICENSE-APACHE"]
+        .iter()
+        .try_for_each(|name| copy(root(), "share/doc/keel", name.as_ref()))
 }
 
 /// `mpif.h` and the modules. Module files suit only the compiler that wrote them, so their source
@@ -160,7 +152,8 @@ fn install_fortran(dist: &Dist) -> Result<()> {
 
 /// The loader's auditor, and an empty library under the name of Open MPI's for C++.
 fn install_drop_in(dist: &Dist) -> Result<()> {
-    let mut rustc = cargo("rustc --quiet --package audit --profile audit --crate-type cdylib --");
+    let mut rustc =
+        anonymous_cargo("rustc --quiet --package audit --profile audit --crate-type cdylib --")?;
     run(rustc.args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs"]))?;
     let built = [target().join("audit/libaudit.so")];
     refresh(&dist.lib().join(audit::FILE), &built, |draft| {
@@ -171,32 +164,4 @@ fn install_drop_in(dist: &Dist) -> Result<()> {
         cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", "-o"]).arg(draft);
         run(cc.arg(format!("-Wl,-soname,{}", audit::CXX)))
     })
-}
-
-/// An unchanged file keeps its time, so nothing that includes it is compiled again.
-pub(crate) fn write_if_changed(path: &Path, text: &str) -> Result<()> {
-    if std::fs::read_to_string(path).is_ok_and(|old| old == text) {
-        return Ok(());
-    }
-    replace(path, |draft| Ok(std::fs::write(draft, text)?))
-}
-
-/// A `cdylib` would not export the weak `MPI_` aliases. The symbol table stays, for profilers.
-fn link(archive: &Path, soname: &str, output: &Path) -> Result<()> {
-    let exports = archive.with_extension("exports");
-    std::fs::write(&exports, EXPORTS)?;
-    run(Command::new("cc")
-        .args(["-shared", "-o"])
-        .arg(output)
-        .arg(format!("-Wl,-soname,{soname}"))
-        .args(["-Xlinker", "--version-script", "-Xlinker"])
-        .arg(exports)
-        // Plain -Bsymbolic would hide the program's copies of exported data from the library.
-        .arg("-Wl,-Bsymbolic-functions")
-        // The service thread and the fork handlers outlive a dlclose.
-        .arg("-Wl,-z,nodelete")
-        .arg("-Wl,--gc-sections,--as-needed,-z,defs,-z,relro,-z,now,-z,noexecstack")
-        .arg("-Wl,--whole-archive")
-        .arg(archive)
-        .args(["-Wl,--no-whole-archive", "-pthread", "-ldl"]))
 }
