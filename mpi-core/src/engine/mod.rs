@@ -10,6 +10,7 @@ mod linger;
 pub(crate) mod service;
 mod vigil;
 mod wait;
+mod yields;
 
 use std::sync::Arc;
 use std::time::Duration;

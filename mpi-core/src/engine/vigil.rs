@@ -3,7 +3,7 @@
 use btl::Transport;
 
 use super::wait::SPINS_PER_LOOK;
-use super::{Engine, gate};
+use super::{Engine, gate, yields};
 
 /// One call in so many does without, so that what other peers send is never left for long.
 const CALLS_PER_POLL: u32 = 64;

@@ -13,7 +13,7 @@ use pml::{Pattern, Relief, Urgency};
 use smallvec::SmallVec;
 
 use super::linger::{self, Focus, LONG_WAIT, Manner};
-use super::{Engine, Guard, Link};
+use super::{Engine, Guard, Link, yields};
 use crate::Status;
 
 /// Polls between two looks at the clock while spinning.
@@ -171,7 +171,7 @@ impl Guard {
         let now = Instant::now();
         let idle_for = now - *idleness.since.get_or_insert(now);
         idleness.yielding = idle_for >= SPIN_FOR || self.crowded;
-        if idle_for >= YIELD_FOR {
+        if idle_for >= YIELD_FOR || idleness.yielding && !self.aside(yields::try_to_yield) {
             let remaining = deadline.map(|deadline| deadline.remaining());
             let spans = [self.relieve_if_stuck(), self.link.reminder.take(), remaining];
             let at_most = spans.into_iter().flatten().min();
@@ -186,8 +186,6 @@ impl Guard {
                 (None, Some(rest)) => self.sleep(Some(at_most.map_or(rest, |it| it.min(rest)))),
                 (None, None) => idleness.call = Some(self.aside(linger::current_call)),
             }
-        } else if idleness.yielding {
-            self.aside(std::thread::yield_now);
         }
     }
 
