@@ -95,8 +95,7 @@ fn handshake(mut input: Input) {
     let knock = Knock { caller: Name { job: u64::from_le_bytes(input.array()), rank }, door };
     let (owner, has_key) = (acceptor(), !input.flag());
     let key = owner.key_to(if has_key { door } else { Door::Port(!number) });
-    let verdicts = [Verdict::Welcome, Verdict::Crossed, Verdict::Settled, Verdict::Full];
-    let verdict = input.pick(&verdicts);
+    let verdict = input.pick(&Verdict::ALL);
     let caller = Identity { me: Process(rank), size: 0, secret: key.clone() };
     let (mut dialer, mut acceptor) =
         (Handshake::knock(knock, key, [1; 32]), Handshake::accept([2; 32]));

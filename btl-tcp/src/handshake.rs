@@ -127,6 +127,11 @@ pub enum Verdict {
     Full,
 }
 
+impl Verdict {
+    /// In the order of their bytes.
+    pub const ALL: [Self; 4] = [Self::Welcome, Self::Crossed, Self::Settled, Self::Full];
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step<'a> {
     /// Send these bytes, if there are any, and read on.
@@ -227,11 +232,8 @@ impl Handshake {
         self.key.get_or_insert_with(|| identity.key_to(knock.door));
         match self.awaited {
             Message::Verdict => {
-                let all = [Verdict::Welcome, Verdict::Crossed, Verdict::Settled, Verdict::Full];
-                let byte = self.transcript[VERDICT.start];
-                all.into_iter()
-                    .find(|&each| each as u8 == byte)
-                    .map_or(Step::Rejected, Step::Answered)
+                let verdict = Verdict::ALL.get(usize::from(self.transcript[VERDICT.start]));
+                verdict.copied().map_or(Step::Rejected, Step::Answered)
             }
             message if !self.verify(message) => Step::Rejected,
             Message::Hello => {

@@ -1,9 +1,9 @@
 //! The TCP transport.
 //!
-//! Two halves share nothing but an `exchange`. The `connector` runs on the service thread: it dials,
-//! accepts, and hands over each socket whose other end has passed the `handshake`. The `endpoint`
-//! belongs to the engine and moves frames over those sockets. Two processes have at most one
-//! connection in their lives, made when the first of them posts to the other.
+//! Two halves share nothing but an `exchange`. The `connector` runs on the service thread: it
+//! dials, accepts, and hands over each socket whose other end has passed the `handshake`. The
+//! `endpoint` belongs to the engine and moves frames over those sockets. Two processes have at most
+//! one connection in their lives, made when the first of them posts to the other.
 //!
 //! Processes of other jobs come in by the `doors`: once they are introduced, or to call a `port`.
 //! The launcher's own links come in the same way, at a `reception`.
@@ -15,6 +15,7 @@ mod endpoint;
 mod exchange;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod greeting;
 mod handshake;
 mod networks;
 mod port;

@@ -13,8 +13,8 @@ use hashbrown::HashMap;
 use parking_lot::{Condvar, Mutex};
 
 use crate::card::Card;
-use crate::connector::greeting;
 use crate::doors::Doors;
+use crate::greeting;
 use crate::handshake::{Door, Handshake, Identity, Knock, Verdict};
 use crate::race::{Course, Race, Standing};
 use crate::socket::Socket;

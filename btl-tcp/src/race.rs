@@ -15,10 +15,10 @@ use std::time::Duration;
 use base::{Deadline, OsContext, Poller, Result};
 use nix::sys::epoll::EpollFlags;
 
-use crate::connector::{greeting, is_shortage};
+use crate::greeting;
 use crate::handshake::{Handshake, Identity, Step, Verdict};
 use crate::port::Session;
-use crate::socket::Socket;
+use crate::socket::{Socket, is_shortage};
 use crate::vigil::SILENT;
 
 const HEAD_START: Duration = Duration::from_millis(50);
@@ -45,8 +45,8 @@ pub enum Standing {
         verdict: Verdict,
         session: Session,
     },
-    /// A refusal or a wrong answer rules an address out. Silence leaves hope, and so does a hang-up,
-    /// since a crowded lobby drops real callers too.
+    /// A refusal or a wrong answer rules an address out. Silence leaves hope, and so does a
+    /// hang-up, since a crowded lobby drops real callers too.
     Lost {
         hopeful: bool,
     },

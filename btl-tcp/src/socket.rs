@@ -27,7 +27,7 @@ impl Socket {
     }
 
     /// Listens on a port of the kernel's choice.
-    pub fn listen(loopback_only: bool) -> io::Result<(Self, SocketAddr)> {
+    pub(crate) fn listen(loopback_only: bool) -> io::Result<(Self, SocketAddr)> {
         if loopback_only {
             return Self::listen_at((Ipv4Addr::LOCALHOST, 0).into());
         }
@@ -47,13 +47,13 @@ impl Socket {
         Ok((socket, bound))
     }
 
-    pub fn accept(&self) -> io::Result<Self> {
+    pub(crate) fn accept(&self) -> io::Result<Self> {
         let (socket, _) = self.0.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
         Ok(Self(Private::new(socket)))
     }
 
     /// Begins to connect. The socket becomes writable when [`Self::is_connected`] has news.
-    pub fn connect(address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn connect(address: SocketAddr) -> io::Result<Self> {
         let socket = Self::new(address)?;
         match socket.0.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
@@ -61,7 +61,7 @@ impl Socket {
         }
     }
 
-    pub fn is_connected(&self) -> io::Result<bool> {
+    pub(crate) fn is_connected(&self) -> io::Result<bool> {
         self.0.take_error()?.map_or_else(|| Ok(self.0.peer_addr().is_ok()), Err)
     }
 
@@ -88,14 +88,14 @@ impl Socket {
 
     /// Makes the connection fail after so long a silence, idle or not. It is only for a handshake:
     /// it would also give up on a process that is stopped with its buffer full.
-    pub fn bound_silence(&self, timeout: Option<Duration>) -> io::Result<()> {
+    pub(crate) fn bound_silence(&self, timeout: Option<Duration>) -> io::Result<()> {
         self.0.set_tcp_user_timeout(timeout.map(|timeout| timeout.min(LONGEST_TIMEOUT)))?;
         timeout.map_or_else(|| self.0.set_keepalive(false), |timeout| self.keep_alive(timeout))
     }
 
     /// Has the kernel try again after at most `pause`, and never give up by itself; or undoes that.
     /// Before Linux 6.15 it keeps its pauses.
-    pub fn hurry(&self, pause: Option<Duration>) {
+    pub(crate) fn hurry(&self, pause: Option<Duration>) {
         const TCP_RTO_MAX_MS: libc::c_int = 44;
         let millis = pause.map_or(u128::MAX, |it| it.as_millis()).clamp(1000, 120_000) as u32;
         let _ = self.0.set_tcp_user_timeout(pause.map(|_| LONGEST_TIMEOUT));
@@ -107,7 +107,7 @@ impl Socket {
     }
 
     /// Resets the connections that wait to be accepted, and refuses any more.
-    pub fn stop_listening(&self) {
+    pub(crate) fn stop_listening(&self) {
         let _ = self.0.shutdown(std::net::Shutdown::Read);
     }
 
@@ -151,7 +151,7 @@ impl Socket {
     /// # Safety
     /// `into` is valid for writes of `len` bytes.
     #[inline]
-    pub unsafe fn receive_raw(&self, into: *mut u8, len: usize) -> io::Result<usize> {
+    pub(crate) unsafe fn receive_raw(&self, into: *mut u8, len: usize) -> io::Result<usize> {
         debug_assert!(len > 0, "an empty read looks like the end of the stream");
         let none = null::<u8>();
         // SAFETY: the caller vouches for the buffer, and no address is asked for.
@@ -176,7 +176,7 @@ impl Socket {
     ///
     /// # Safety
     /// Every piece is valid for reads.
-    pub unsafe fn send_pieces(&self, pieces: &mut [iovec]) -> io::Result<usize> {
+    pub(crate) unsafe fn send_pieces(&self, pieces: &mut [iovec]) -> io::Result<usize> {
         // SAFETY: all zeros is an empty header, and the caller vouches for the pieces.
         count(unsafe {
             let mut header: libc::msghdr = std::mem::zeroed();
@@ -191,6 +191,11 @@ impl Socket {
     fn number(&self) -> c_long {
         self.0.as_raw_fd().into()
     }
+}
+
+/// Whether it is descriptors that have run out.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
 #[inline]

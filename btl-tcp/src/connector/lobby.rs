@@ -9,7 +9,8 @@ use std::time::Duration;
 use base::{Deadline, random_bytes};
 use nix::sys::epoll::EpollFlags;
 
-use super::{Context, Token, greeting};
+use super::{Context, Token};
+use crate::greeting;
 use crate::handshake::{Handshake, Knock, Step};
 use crate::port::Session;
 use crate::socket::Socket;

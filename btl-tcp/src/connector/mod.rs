@@ -5,7 +5,6 @@
 //! verdict. When two processes dial each other at once, the lower one's connection is kept.
 
 mod dial;
-pub mod greeting;
 mod lobby;
 #[cfg(test)]
 mod tests;
@@ -27,9 +26,10 @@ use nix::sys::epoll::EpollFlags;
 use self::dial::Dial;
 use self::lobby::Lobby;
 use crate::exchange::Exchange;
+use crate::greeting;
 use crate::handshake::{Door, Handshake, Identity, Knock, Verdict};
 use crate::port::Session;
-use crate::socket::Socket;
+use crate::socket::{Socket, is_shortage};
 
 /// Far fewer than the lobby seats, so that guests are heard several times before they are old.
 const ACCEPTS_PER_RUN: usize = lobby::SEATS / 8;
@@ -281,8 +281,4 @@ impl Service for Connector {
         let dials = self.dials.values().filter_map(Dial::due_in);
         dials.chain(deaf).chain(self.lobby.expire(&self.context)).min()
     }
-}
-
-pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
