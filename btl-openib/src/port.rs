@@ -159,7 +159,7 @@ fn device_names(settings: &Settings) -> Result<Vec<String>> {
     let path = CString::new(&*settings.ib_library).unwrap_or_default();
     ibverbs_sys::load(&path).map_err(|cause| error!(Other, "cannot load libibverbs: {cause}"))?;
     // Before Linux 5.12 a fork would leave the adapter with the child's copy of a registered page.
-    // The cure keeps such pages from the child, and libibverbs applies it even where it is needless.
+    // The cure keeps such pages from the child, and libibverbs applies it even where needless.
     // SAFETY: it may be called at any time. It fails if the program has used verbs without it.
     if !ibverbs_sys::kernel_copies_on_fork() && unsafe { ibverbs_sys::ibv_fork_init() } != 0 {
         fail!(

@@ -8,7 +8,7 @@ use btl::DeviceBytes;
 use super::cache::{Cache, Found};
 use super::pins::Pins;
 use crate::budget::Budget;
-use crate::verbs::{Buffers, Queues, Region, Rights, Span};
+use crate::verbs::{Buffers, Queues, Region, Rights, Span, is_shortage};
 
 pub struct Sizes {
     pub budget: Budget,
@@ -172,8 +172,4 @@ impl Adapter {
              moved by RDMA; raise it with ulimit -l"
         )
     }
-}
-
-fn is_shortage(cause: &io::Error) -> bool {
-    matches!(cause.raw_os_error(), Some(libc::ENOMEM | libc::EPERM))
 }

@@ -83,12 +83,15 @@ fn check(status: c_int) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(status.abs())) }
 }
 
+/// Whether the limit on locked memory may be to blame.
+pub fn is_shortage(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::ENOMEM | libc::EPERM))
+}
+
 /// An adapter's queues are pinned too, so any of them may meet the limit.
 fn refusal(action: &str, cause: io::Error) -> Error {
-    let hint = match cause.raw_os_error() {
-        Some(libc::ENOMEM | libc::EPERM) => "; raise the limit on locked memory (ulimit -l)",
-        _ => "",
-    };
+    let hint =
+        if is_shortage(&cause) { "; raise the limit on locked memory (ulimit -l)" } else { "" };
     base::error!(Other, "cannot {action}: {cause}{hint}")
 }
 

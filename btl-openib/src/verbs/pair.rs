@@ -195,7 +195,7 @@ impl Pair {
         let _ = self.enter(IBV_QPS_ERR, ibv_qp_attr::default(), Mask(0));
     }
 
-    /// With a `tag`, its success is reported. A span with no key is copied into the request.
+    /// With a `tag`, its success is reported. An `inline` span is copied into the request.
     ///
     /// # Safety
     /// The span is valid for the work until that is complete, or only now if it is `inline`.

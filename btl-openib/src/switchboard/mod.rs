@@ -1,4 +1,4 @@
-//! The service thread's half: it connects queue pairs, and listens to the device.
+//! The service thread's half: it connects queue pairs. `events` listens to the device.
 //!
 //! Two processes exchange their addresses over the *side channel*, an authenticated transport of
 //! this one's own. Each sends `Hello` when it wants a connection or hears a `Hello`, so calls that
@@ -7,29 +7,25 @@
 //!
 //! Nothing here ends the process. What it finds goes to the engine as [`News`].
 
+mod events;
+mod operator;
+
 use std::collections::VecDeque;
 use std::io::ErrorKind;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
 
-use base::{Deadline, Error, Mailbox, OsContext, Poller, Process, Result, error};
-use btl::{Cards, Endpoint, Flow, Service, Sink};
+use base::{Deadline, Error, Mailbox, Process, Result, error};
+use btl::{Cards, Endpoint, Flow, Sink};
 use hashbrown::HashMap;
 use ibverbs_sys::ibv_port_state::IBV_PORT_ACTIVE;
-use nix::sys::epoll::EpollFlags;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub use self::operator::Operator;
 use crate::budget::Terms;
 use crate::credit::{Credit, RESERVE};
 use crate::port::Port;
-use crate::verbs::{Address, Event, Pair, Queues, Tuning};
-
-/// Polls of the side channel, and events of the device, in one run.
-const STEPS_PER_RUN: usize = 64;
-const RESOLVE_EVERY: Duration = Duration::from_millis(100);
+use crate::verbs::{Address, Pair, Queues, Tuning};
 
 pub enum News {
     /// Packets may come from now on.
@@ -163,8 +159,8 @@ impl<S: Endpoint> Switchboard<S> {
             return self.raise(News::Fault(fault));
         }
         let Kit { queues, port, terms, window, .. } = &self.kit;
-        // The first has had its buffers from the start. One that gets none shares those of the others, and its peer's adapter
-        // tries again whenever none is free.
+        // The first has had its buffers from the start. One that gets none shares those of the
+        // others, and its peer's adapter tries again whenever none is free.
         if self.calls.len() > 1 {
             let _ = queues.add_buffers((window + RESERVE) as usize);
         }
@@ -260,8 +256,8 @@ impl<S: Endpoint> Switchboard<S> {
         );
     }
 
-    /// On RoCE this asks the network for the peer's Ethernet address, which may get no reply in time
-    /// when a large job starts.
+    /// On RoCE this asks the network for the peer's Ethernet address, which may get no reply in
+    /// time when a large job starts.
     fn connect(&mut self, peer: Process, answer: Box<Answer>) {
         match answer.pair.connect(&answer.address, &self.kit.port, self.kit.tuning) {
             Err(cause) if cause.kind() == ErrorKind::TimedOut && !answer.deadline.has_passed() => {
@@ -296,100 +292,5 @@ impl<S: Endpoint> Switchboard<S> {
     fn raise(&self, news: News) {
         self.bulletin.news.ring(Some(news));
         self.bulletin.alarm.store(true, SeqCst);
-    }
-
-    fn read_events(&mut self) {
-        for _ in 0..STEPS_PER_RUN {
-            match self.kit.queues.device.context.next_event() {
-                Ok(None) => return,
-                Ok(Some(Event::Port { number, is_up })) if number == self.kit.port.number => {
-                    self.note_port(is_up);
-                }
-                Ok(Some(Event::Pair(number, cause))) => {
-                    let is_it = |call: &Call| matches!(call, Call::Connected(it) if *it == number);
-                    if let Some((&peer, call)) = self.calls.iter_mut().find(|(_, call)| is_it(call))
-                    {
-                        *call = Call::Over;
-                        self.break_off(peer, &cause);
-                    }
-                }
-                Ok(Some(Event::Fatal(cause))) => self.note_fault(cause),
-                Ok(Some(_)) => {}
-                Err(cause) => {
-                    self.is_listening = false;
-                    return self.note_fault(&format!("the device has failed ({cause})"));
-                }
-            }
-        }
-    }
-
-    fn note_port(&mut self, is_up: bool) {
-        if !is_up && self.fault.is_none() {
-            self.note_fault(&format!("port {} went down", self.kit.port.number));
-            self.is_port_at_fault = true;
-        } else if is_up && self.is_port_at_fault && self.calls.is_empty() {
-            self.fault = None;
-        }
-    }
-
-    pub fn note_fault(&mut self, cause: &str) {
-        self.is_port_at_fault = false;
-        if self.fault.is_some() {
-            return;
-        }
-        let fault = error!(ProcFailed, "adapter {}: {cause}", self.kit.port.device);
-        self.fault = Some(fault.clone());
-        if !self.calls.is_empty() {
-            self.raise(News::Fault(fault.clone()));
-        }
-        let peers = Vec::from_iter(self.calls.keys().copied());
-        peers.into_iter().for_each(|peer| self.say(peer, &Word::Broken(fault.to_string())));
-    }
-}
-
-/// Runs a [`Switchboard`], and the side channel's own service.
-pub struct Operator<S> {
-    poller: Poller,
-    board: Arc<Mutex<Switchboard<S>>>,
-    side_service: Option<Box<dyn Service>>,
-}
-
-impl<S: Endpoint> Operator<S> {
-    pub fn new(
-        board: &Arc<Mutex<Switchboard<S>>>,
-        side_service: Option<Box<dyn Service>>,
-    ) -> Result<Self> {
-        let (poller, held) = (Poller::new()?, board.lock());
-        let fds = [held.side.wake_fd(), held.kit.queues.device.context.event_fd()];
-        for fd in fds.into_iter().chain(side_service.as_ref().map(|service| service.fd())) {
-            poller.add(fd, EpollFlags::EPOLLIN, 0).cannot("watch the adapter")?;
-        }
-        Ok(Self { poller, board: board.clone(), side_service })
-    }
-}
-
-impl<S: Endpoint + Send> Service for Operator<S> {
-    fn fd(&self) -> BorrowedFd<'_> {
-        self.poller.as_fd()
-    }
-
-    fn run(&mut self) -> Option<Duration> {
-        let due = self.side_service.as_mut().and_then(|service| service.run());
-        let board = &mut *self.board.lock();
-        if board.is_listening {
-            board.read_events();
-        }
-        if !board.is_listening {
-            self.poller.remove(board.kit.queues.device.context.event_fd());
-        }
-        board.try_one_again();
-        board.side.disarm();
-        let is_busy = (0..STEPS_PER_RUN).all(|_| board.with_side(S::poll));
-        let is_quiet = !is_busy && board.side.arm();
-        if board.is_closing {
-            board.bulletin.news.ring(None);
-        }
-        let retry = (!board.unresolved.is_empty()).then_some(RESOLVE_EVERY);
-        [due, retry, (!is_quiet).then_some(Duration::ZERO)].into_iter().flatten().min()
     }
 }
