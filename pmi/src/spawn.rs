@@ -1,8 +1,8 @@
 //! PMI-1's request to start another job, for both ends.
 //!
 //! Each program is a block of `name=value` lines from `mcmd=spawn` to `endcmd`, and one reply
-//! follows the last. So a value can have neither a newline nor any length. Between Keel's ends a
-//! block says [`ESCAPED`]: values are then escaped, and a name that is repeated adds to its value.
+//! follows the last. So a value must fit a line and hold no newline. Between Keel's ends a block
+//! says [`ESCAPED`]: values are then escaped, and a name that is repeated adds to its value.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};

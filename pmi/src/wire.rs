@@ -12,7 +12,7 @@ pub const SHOWS_MESSAGES: &str = "keel_messages";
 pub const MANY_HOSTS: &str = "keel_many_hosts";
 /// The request that a socket comes with, by which Keel's `mpiexec` can reach the rank at any time.
 pub const LINE_REQUEST: &str = "cmd=keel_line";
-/// The field of an `abort` request or of a refusal that then holds the message, in hexadecimal.
+/// The field of an `abort` request or of a refusal that holds the message, in hexadecimal.
 const MESSAGE: &str = "keel_message";
 
 /// A request or a reply.
@@ -56,7 +56,7 @@ pub fn message_field(message: &str) -> String {
 }
 
 /// Any bytes as a value that every server takes, with `%XX` for those that some would not.
-pub fn escape(bytes: &[u8]) -> String {
+pub(crate) fn escape(bytes: &[u8]) -> String {
     let one = |&byte: &u8| match byte.is_ascii_graphic() && !b"%=;".contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("%{byte:02x}"),
@@ -64,7 +64,7 @@ pub fn escape(bytes: &[u8]) -> String {
     bytes.iter().map(one).collect()
 }
 
-pub fn unescape(text: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn unescape(text: &[u8]) -> Option<Vec<u8>> {
     let mut parts = text.split(|&byte| byte == b'%');
     let mut bytes = parts.next()?.to_vec();
     for part in parts {

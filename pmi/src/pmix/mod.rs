@@ -3,10 +3,11 @@
 //! Every call into the `library` is bounded from outside. One that overruns may still be running,
 //! so no other is made after it.
 
+mod layouts;
 mod library;
 mod spawn;
 
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::ptr::{null, null_mut};
@@ -15,9 +16,11 @@ use std::time::Duration;
 
 use base::fd::Private;
 use base::{Error, OsContext, Placement, Process, Result, Settings, error, fail};
+use nix::sys::signal::{SigSet, SigmaskHow};
 
+use self::layouts::{Datum, Info, KEY_BYTES, Proc, Published, Value, key};
 pub use self::library::Library;
-use self::library::{Datum, Info, Proc, Published, Status, Value, bounded, key};
+use self::library::{Opaque, Status};
 use crate::abort::Aborter;
 use crate::spawn::Spawn;
 use crate::wire::escape;
@@ -111,7 +114,6 @@ impl Pmix {
     }
 
     fn watch_server(&mut self) -> Result<()> {
-        type Opaque = *const c_void;
         extern "C" fn registered(_: Status, _: usize, _: Opaque) {}
         extern "C" fn lost(
             _: usize,
@@ -197,6 +199,20 @@ impl Pmix {
     }
 }
 
+/// Runs `call` on a thread of its own, since the library's timeouts do not work, and abandons it
+/// there after `allowed`. That thread and any that it starts have all signals blocked.
+fn bounded<T: Send + 'static>(
+    allowed: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<Option<T>> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).cannot("block signals")?;
+    let thread = std::thread::Builder::new().spawn(move || sender.send(call()).is_ok());
+    mask.thread_set_mask().cannot("restore the signal mask")?;
+    thread.cannot("start a thread")?;
+    Ok(receiver.recv_timeout(allowed).ok())
+}
+
 /// Asks the launcher to end the job, and says whether it heard.
 pub fn abort(library: &'static Library, status: u8, allowed: Duration) -> bool {
     // SAFETY: no list of processes means the caller's whole job.
@@ -206,7 +222,7 @@ pub fn abort(library: &'static Library, status: u8, allowed: Duration) -> bool {
 
 fn service_key(service: &[u8]) -> Result<String> {
     let name = format!("keel.{}", escape(service));
-    if name.len() >= library::KEY_BYTES {
+    if name.len() >= KEY_BYTES {
         fail!(Service, "the service name is too long for PMIx, whose keys have 511 bytes");
     }
     Ok(name)

@@ -6,7 +6,8 @@ use std::ptr::null;
 
 use base::{Result, error};
 
-use super::library::{App, Info, Library, Value};
+use super::layouts::{App, Info, Value};
+use super::library::Library;
 use crate::spawn::{Program, Spawn};
 
 /// The variable in which a spawned job finds the port at which its parents wait.
