@@ -2,8 +2,7 @@
 //!
 //! Whatever fails on one of them after its arguments were accepted fails on all.
 
-use std::alloc::{self, Layout};
-use std::ptr::{NonNull, null_mut};
+use std::ptr::null_mut;
 
 use base::{Class, Error, Result, error, fail, page_bytes};
 use btl::Key;
@@ -12,6 +11,7 @@ use mpi_core::{Communicator, Hints, Object, Shared, engine};
 
 use crate::channel::Channel;
 use crate::direct::{self, Direct};
+use crate::heap::Heap;
 use crate::remote::Remote;
 use crate::window::{Path, check_memory, check_size};
 use crate::{Flavor, Memory, Window, hints};
@@ -50,7 +50,7 @@ impl Window {
             return Object::new(Self::new(comm, Flavor::Allocate, parts, path, None, hints));
         }
         let heap = Heap::new(size as usize, alignment);
-        let own = heap.map(|heap| (Memory { base: heap.start.as_ptr(), ..own }, Some(heap)));
+        let own = heap.map(|heap| (Memory { base: heap.start(), ..own }, Some(heap)));
         Self::served(comm, Flavor::Allocate, own, hints)
     }
 
@@ -169,34 +169,6 @@ fn lay_out(
         Some(start)
     };
     Some((sizes.map(place).collect::<Option<_>>()?, end))
-}
-
-/// The memory of `MPI_Win_allocate` where it is not shared.
-pub struct Heap {
-    start: NonNull<u8>,
-    layout: Layout,
-}
-
-// SAFETY: it only owns an allocation, and never looks inside.
-unsafe impl Send for Heap {}
-// SAFETY: as above.
-unsafe impl Sync for Heap {}
-
-impl Heap {
-    fn new(size: usize, alignment: usize) -> Result<Self> {
-        let heap = Layout::from_size_align(size.max(1), alignment).ok().and_then(|layout| {
-            // SAFETY: the size is not zero.
-            Some(Self { start: NonNull::new(unsafe { alloc::alloc(layout) })?, layout })
-        });
-        heap.ok_or_else(|| error!(NoMem, "cannot allocate {size} bytes for the window"))
-    }
-}
-
-impl Drop for Heap {
-    fn drop(&mut self) {
-        // SAFETY: `new` allocated it so.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
-    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod channel;
 mod create;
 mod direct;
 mod epoch;
+mod heap;
 mod hints;
 mod remote;
 mod sync;

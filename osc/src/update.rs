@@ -31,7 +31,7 @@ impl Rule {
     }
 }
 
-/// Whether it is an integer, a logical or a byte: a type whose values are equal when their bits are.
+/// Whether it is an integer, a logical or a byte, whose values are equal when their bits are.
 #[inline(always)]
 pub fn is_discrete(basic: Basic) -> bool {
     Kernel::select(Op::Bor, basic).is_some() || Kernel::select(Op::Lor, basic).is_some()

@@ -11,9 +11,9 @@ use pml::RequestId;
 
 use crate::Completion;
 use crate::channel::Channel;
-use crate::create::Heap;
 use crate::direct::Direct;
 use crate::epoch::Epochs;
+use crate::heap::Heap;
 use crate::remote::Remote;
 
 pub type Win = Object<Window>;

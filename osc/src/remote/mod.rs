@@ -8,6 +8,7 @@
 //! carries it out. MPI orders those with nothing but synchronization.
 
 mod exposed;
+mod place;
 mod regions;
 mod route;
 mod server;
@@ -19,17 +20,18 @@ use std::time::Duration;
 
 use base::{Deadline, Rank, Result, error};
 use btl::{Key, Rdma, Transport, Way};
-use datatype::{Buffer, Datatype, Run};
+use datatype::Buffer;
 use exposed::Exposed;
 use hashbrown::HashMap;
 use mpi_core::Communicator;
 use mpi_core::collective::is_on_one_host;
 use mpi_core::engine::{self, Guard, Link};
 use parking_lot::{Mutex, MutexGuard};
+pub use place::Place;
 use regions::Regions;
 use route::{Mark, Order, Route};
 use smallvec::SmallVec;
-use wire::{Action, PIECE_BYTES, Stride};
+use wire::{Action, Stride};
 
 use crate::channel::{Channel, Topic, lend};
 use crate::update::Update;
@@ -37,48 +39,6 @@ use crate::{Completion, LockKind, Memory};
 
 /// A contiguous put that is longer than this is not copied into commands.
 const BULK_ABOVE_BYTES: usize = 8 << 10;
-
-/// Some of the packed bytes of `count` items in a member's part of a window.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub rank: Rank,
-    /// Of the items, in bytes from the start of the part.
-    pub offset: isize,
-    pub count: usize,
-    pub datatype: &'a Datatype,
-    pub skip: usize,
-    pub len: usize,
-}
-
-impl Place<'_> {
-    fn as_block(&self) -> Option<Stride> {
-        let first = self.offset.wrapping_add(self.datatype.true_lb());
-        let block = Stride::block(first.wrapping_add_unsigned(self.skip), self.len);
-        self.datatype.is_contiguous(self.count).then_some(block)
-    }
-
-    /// Calls `send` with the area, the packed offset and the length of each command's share, and
-    /// returns its last result.
-    fn in_pieces(
-        &self,
-        element_bytes: usize,
-        mut send: impl FnMut(&[Stride], usize, usize) -> Result<Option<Ticket>>,
-    ) -> Result<Option<Ticket>> {
-        if let Some(block) = self.as_block().filter(|block| block.len <= PIECE_BYTES) {
-            return send(&[block], 0, self.len);
-        }
-        let (mut at, mut area, mut ticket) = (0, Vec::new(), None);
-        while at < self.len {
-            let runs = self.datatype.runs(self.count, self.skip + at);
-            let runs = runs.map(|run| Run { offset: run.offset.wrapping_add(self.offset), ..run });
-            let most = (PIECE_BYTES - PIECE_BYTES % element_bytes).min(self.len - at);
-            let len = wire::cut(runs, most, element_bytes, &mut area);
-            ticket = send(&area, at, len)?;
-            at += len;
-        }
-        Ok(ticket)
-    }
-}
 
 /// Where an operation is complete at its origin.
 #[derive(Clone, Copy)]

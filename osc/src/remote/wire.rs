@@ -246,8 +246,6 @@ impl<'a> Command<'a> {
 
 #[cfg(test)]
 mod tests {
-    use datatype::Datatype;
-
     use super::*;
 
     fn offsets(run: Run) -> std::ops::Range<isize> {
