@@ -16,7 +16,7 @@ use crate::exchange::Exchange;
 use crate::hints::Switch;
 use crate::operation::{Awaited, Operation};
 use crate::pointer::KEEPER;
-use crate::representation::Staged;
+use crate::staged::Staged;
 use crate::storage::Manner;
 use crate::transfer::Transfer;
 use crate::view::check_offset;

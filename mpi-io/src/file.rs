@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, LazyLock};
 
-use base::{Class, Error, Rank, Result, fail};
+use base::{Class, Error, Rank, Result, error, fail};
 use mpi_core::collective::{allgather_outcomes, share_outcome};
 use mpi_core::errhandler::{Errhandler, Handled, RETURN, Slot};
 use mpi_core::request::Request;
@@ -16,9 +16,17 @@ use mpi_core::{Communicator, Group, Hints, Kind, Object, own_table};
 use parking_lot::Mutex;
 
 use crate::hints::{self, Tuning};
-use crate::pointer::{KEEPER, SharedPointer, sought};
+use crate::pointer::{KEEPER, SharedPointer};
 use crate::storage::{self, Storage};
-use crate::{Direction, Displacement, Mode, View, Whence};
+use crate::tiling::LIMIT;
+use crate::{Direction, Displacement, Mode, View};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Whence {
+    Start,
+    Current,
+    End,
+}
 
 pub struct File {
     /// The file's own, so that its collectives and messages meet nobody else's.
@@ -217,9 +225,9 @@ impl File {
             (Displacement::Bytes(bytes @ 0..), false) => Ok(Some(bytes as usize)),
             (Displacement::Current, true) => Ok(None),
             (Displacement::Bytes(bytes), false) => {
-                Err(base::error!(Arg, "the displacement {bytes} is negative"))
+                Err(error!(Arg, "the displacement {bytes} is negative"))
             }
-            _ => Err(base::error!(
+            _ => Err(error!(
                 Arg,
                 "MPI_DISPLACEMENT_CURRENT and MPI_MODE_SEQUENTIAL must go together"
             )),
@@ -281,6 +289,12 @@ impl File {
         };
         share_outcome(&self.comm, KEEPER, seek).map(drop)
     }
+}
+
+/// Where a seek by `offset` from `origin` leads.
+fn sought(origin: usize, offset: i64) -> Result<usize> {
+    (origin.checked_add_signed(offset as isize).filter(|&place| place <= LIMIT))
+        .ok_or_else(|| error!(Arg, "a seek by {offset} from {origin} leads outside any file"))
 }
 
 fn tune(comm: &Communicator, old: Tuning, given: &Hints) -> Result<Tuning> {

@@ -1,35 +1,22 @@
-//! File pointers, and the keeper of the shared one.
+//! The shared file pointer.
 //!
-//! The shared pointer is a word in rank 0's memory. The others add to it by message, which rank 0's
-//! engine answers, on the service thread if the program is computing.
+//! It is a word in rank 0's memory. The others add to it by message, which rank 0's engine answers,
+//! on the service thread if the program is computing.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use base::{Rank, Result, error};
+use base::{Rank, Result};
 use mpi_core::engine::{self, Link};
 use mpi_core::p2p::Patience;
 use mpi_core::request::{self, Consume, Life, Request, Step, Task};
 use mpi_core::{Communicator, Status};
 
-use crate::exchange::{Line, Message, Topic, decode, encode};
+use crate::message::{Line, Message, Topic, decode, encode};
 use crate::tiling::LIMIT;
 
 pub const KEEPER: Rank = Rank(0);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Whence {
-    Start,
-    Current,
-    End,
-}
-
-/// Where a seek by `offset` from `origin` leads.
-pub fn sought(origin: usize, offset: i64) -> Result<usize> {
-    (origin.checked_add_signed(offset as isize).filter(|&place| place <= LIMIT))
-        .ok_or_else(|| error!(Arg, "a seek by {offset} from {origin} leads outside any file"))
-}
 
 /// Returns the old value.
 fn add(word: &AtomicUsize, etypes: usize) -> usize {

@@ -18,8 +18,9 @@ use base::{Class, Error, Rank, Result};
 use self::aggregator::Aggregator;
 use self::plan::{Plan, Summary};
 use crate::Direction;
-use crate::exchange::{Exchange, Message, Topic, encode};
+use crate::exchange::Exchange;
 use crate::hints::Tuning;
+use crate::message::{Message, Topic, encode};
 use crate::transfer::Transfer;
 
 /// A verdict is empty for success, or else a class and as much of the message as fits.
