@@ -1,13 +1,15 @@
 //! Process topologies. Ranks are never reordered, which the standard allows.
 
 mod cartesian;
+mod dimensions;
 mod graph;
 
 use std::sync::Arc;
 
 use base::{Process, Rank, Result, error, fail};
-pub use cartesian::{Axis, Grid, balance_dimensions};
+pub use cartesian::{Axis, Grid};
 use coll::Neighbours;
+pub use dimensions::balance_dimensions;
 pub use graph::{Adjacency, Graph};
 
 use crate::{Communicator, Group};
