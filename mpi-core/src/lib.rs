@@ -27,6 +27,7 @@ pub mod p2p;
 pub mod partitioned;
 pub mod registry;
 pub mod request;
+mod selection;
 pub mod session;
 mod sight;
 mod status;
