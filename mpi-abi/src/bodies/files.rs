@@ -9,9 +9,9 @@ use mpi_core::{Group, Info};
 use mpi_io::{Displacement, File, Mode, Representation, View, Whence};
 
 use super::datatypes::is_found;
+use super::file_layout::in_file;
 use super::groups::give_group;
 use super::prelude::*;
-use super::representations::in_file;
 
 type Open = Object<File>;
 

@@ -13,6 +13,7 @@ pub mod environment;
 pub mod errors;
 pub mod failures;
 pub mod file_access;
+mod file_layout;
 pub mod files;
 pub mod groups;
 pub mod info;
