@@ -23,7 +23,7 @@ pub enum Errhandler {
     },
 }
 
-pub const FATAL: u32 = 0;
+const FATAL: u32 = 0;
 pub const RETURN: u32 = 1;
 pub const THROW: u32 = 3;
 
@@ -44,7 +44,7 @@ impl Kind for Errhandler {
 }
 
 impl Errhandler {
-    pub fn is_fatal(&self) -> bool {
+    pub(crate) fn is_fatal(&self) -> bool {
         matches!(self, Self::Fatal | Self::Abort)
     }
 
@@ -76,7 +76,7 @@ impl Slot {
         *self.0.lock() = Some(handler.share());
     }
 
-    pub fn was_set(&self) -> bool {
+    pub(crate) fn was_set(&self) -> bool {
         self.0.lock().is_some()
     }
 

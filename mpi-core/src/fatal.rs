@@ -52,7 +52,7 @@ pub(crate) fn end_forked_child() -> ! {
 }
 
 /// Makes a panic end the job where it happens, so that it never unwinds into the program.
-pub fn catch_panics() {
+pub(crate) fn catch_panics() {
     std::panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
         let cause = panic.payload_as_str().unwrap_or("no message");

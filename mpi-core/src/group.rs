@@ -57,7 +57,7 @@ impl FromIterator<Process> for Group {
 }
 
 impl Group {
-    pub fn consecutive(first: Process, size: u32) -> Self {
+    pub(crate) fn consecutive(first: Process, size: u32) -> Self {
         Self { size, first: first.0, list: None, session: None }
     }
 
@@ -91,7 +91,7 @@ impl Group {
     }
 
     #[inline(always)]
-    pub fn process_if_member(&self, rank: Rank) -> Option<Process> {
+    pub(crate) fn process_if_member(&self, rank: Rank) -> Option<Process> {
         match &self.list {
             None => (rank.0 < self.size).then(|| Process(self.first + rank.0)),
             Some(list) => list.members.get(rank.index()).copied(),

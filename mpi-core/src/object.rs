@@ -135,7 +135,7 @@ impl<T: Kind> Object<T> {
     }
 
     /// Makes the predefined object with this index, which must not exist.
-    pub fn new_predefined(index: u32, value: T) -> Shared<T> {
+    pub(crate) fn new_predefined(index: u32, value: T) -> Shared<T> {
         T::table().place(&mut T::table().spare.lock(), index, value)
     }
 
@@ -219,7 +219,7 @@ impl<T: Kind> Object<T> {
     }
 
     /// Whether the program has exactly one handle.
-    pub fn is_last_handle(&self) -> bool {
+    pub(crate) fn is_last_handle(&self) -> bool {
         self.handles.load(Acquire) == 1
     }
 

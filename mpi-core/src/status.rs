@@ -35,7 +35,7 @@ pub struct Status {
 impl Status {
     pub const EMPTY: Self = Self { source: Peer::Any, tag: None, bytes: 0, cancelled: false };
     /// Of a receive from `MPI_PROC_NULL`.
-    pub const NO_PEER: Self = Self { source: Peer::Null, ..Self::EMPTY };
+    pub(crate) const NO_PEER: Self = Self { source: Peer::Null, ..Self::EMPTY };
 
     #[inline(always)]
     pub(crate) fn of_message(envelope: pml::Envelope, bytes: usize) -> Self {

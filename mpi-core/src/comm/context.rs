@@ -56,7 +56,7 @@ impl ContextId {
 
     /// The length comes first, or a descendant of one key's id could be that of a longer key.
     #[must_use]
-    pub fn derive_all(self, key: impl IntoIterator<Item = u64>) -> Self {
+    pub(crate) fn derive_all(self, key: impl IntoIterator<Item = u64>) -> Self {
         let key = Vec::from_iter(key);
         key.iter().copied().fold(self.derive(key.len() as u64), Self::derive)
     }

@@ -30,7 +30,7 @@ impl Communicator {
     }
 
     /// An intracommunicator of the local group. All its members call this together.
-    pub fn local_side(&self) -> Self {
+    pub(crate) fn local_side(&self) -> Self {
         let side = self.inter.as_ref().is_some_and(|inter| inter.is_first);
         let id = self.next_in_series([u64::MAX, side.into()]);
         Self::new(id, self.group().clone(), self.rank, self.errhandler.inherit())

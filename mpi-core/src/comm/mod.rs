@@ -28,8 +28,8 @@ use crate::{
 
 pub type Comm = Object<Communicator>;
 
-pub const WORLD: u32 = 0;
-pub const SELF: u32 = 1;
+const WORLD: u32 = 0;
+const SELF: u32 = 1;
 
 pub struct Communicator {
     id: ContextId,
@@ -223,13 +223,13 @@ impl Communicator {
     }
 
     /// The id for the next child that all members make together.
-    pub fn next_child_id(&self) -> ContextId {
+    pub(crate) fn next_child_id(&self) -> ContextId {
         self.id.derive(self.children.fetch_add(1, Relaxed))
     }
 
     /// A fresh id for something that only some members make together. They agree on `key`, and
     /// make the things with one key in one order.
-    pub fn next_in_series(&self, key: impl IntoIterator<Item = u64>) -> ContextId {
+    pub(crate) fn next_in_series(&self, key: impl IntoIterator<Item = u64>) -> ContextId {
         self.next_in_lane(key, 0)
     }
 
@@ -262,7 +262,7 @@ impl Communicator {
 
     /// Who hears of the failure of a message in `context`.
     #[cold]
-    pub fn blame_for(context: pml::Context) -> Option<Blame> {
+    pub(crate) fn blame_for(context: pml::Context) -> Option<Blame> {
         let id = ContextId::from_bits(context.0);
         Comm::find(|comm| comm.id == id).map(|comm| comm.blame()).or_else(|| retired::blame(id))
     }

@@ -100,7 +100,7 @@ fn lock_when_informed() -> Guard {
 impl Communicator {
     /// For calls that make a communicator and send nothing: fails as one that had to would.
     #[inline(always)]
-    pub fn check_whole(&self) -> Result<()> {
+    pub(crate) fn check_whole(&self) -> Result<()> {
         if super::is_any_known() { self.check_members() } else { Ok(()) }
     }
 
