@@ -3,7 +3,8 @@
 //! A [`Call`] is reduced to a *shape*: sizes and ranks, with no address and no datatype. A table
 //! selects an algorithm for the shape, and the algorithm writes this rank's *plan*: sends,
 //! receives, copies and reductions over symbolic buffers. A [`Collective`] runs a plan over a
-//! [`Port`], and a [`Cache`] keeps it for the next call of that shape.
+//! [`Port`], and a [`Cache`] keeps it for the next call of that shape. A short one that has run
+//! before first goes as far as it can over a [`Track`], which needs no requests.
 //!
 //! Plans count in packed bytes, so ranks whose datatypes differ still agree on them. Every
 //! reduction keeps rank order, so nothing here asks whether an operation commutes.

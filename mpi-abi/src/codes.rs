@@ -2,8 +2,8 @@
 //!
 //! A code that Keel returns is the number of its class plus a serial number, under which the
 //! error's message is remembered for a while. Open MPI's ABI has no room for serial numbers, and
-//! its programs compare codes with classes; there a class leads to its latest message. The program's own classes and codes come after
-//! `MPI_ERR_LASTCODE`.
+//! its programs compare codes with classes; there a class leads to its latest message. The
+//! program's own classes and codes come after `MPI_ERR_LASTCODE`.
 
 use std::collections::VecDeque;
 use std::ffi::c_int;

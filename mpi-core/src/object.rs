@@ -2,7 +2,7 @@
 //!
 //! A handle is an index into its kind's [`Table`]. The index stays good as long as the object
 //! lives, which may be past the program's last handle: a pending operation keeps what it needs,
-//! and a callback can still name it. Looking an index up takes no lock and no atomic operation.
+//! and a callback can still name it. Looking an index up takes no lock and no locked instruction.
 
 use std::ops::Deref;
 use std::ptr::null_mut;

@@ -121,8 +121,8 @@ impl Type {
         bytes.ok_or_else(|| error!(Count, "{count} items of {:?} are too many", self.map))
     }
 
-    /// `count` items at `base`, which is null for `MPI_BOTTOM`. Every buffer of the program's is
-    /// made here, so this is where one on a device is recognised.
+    /// `count` items at `base`, which is null for `MPI_BOTTOM`. Every buffer of the program's that
+    /// could be on a device is made here, so this is where one is recognised.
     ///
     /// # Safety
     /// As for [`Buffer::new`].

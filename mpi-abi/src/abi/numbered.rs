@@ -52,7 +52,7 @@ impl<F: Family> Numbered<F> {
         match Self::HANDLES[usize::from(index)] == handle {
             true => Some(index.into()),
             false => {
-                // Else it would be computed for predefined handles too, to save a branch that predicts.
+                // Or the compiler would compute this for predefined handles too, to save a branch.
                 std::hint::cold_path();
                 Self::made(handle)
             }

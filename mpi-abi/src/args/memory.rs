@@ -46,7 +46,7 @@ impl Address {
         self.items_at(0, count, datatype)
     }
 
-    /// See [`Type::plain_buffer`]. `count` may be a negative number.
+    /// See [`Type::plain_buffer`]. A negative count, cast to `usize`, gives `None`.
     #[inline(always)]
     pub fn plain_items(self, count: usize, datatype: &Type) -> Option<Plain> {
         // `MPI_IN_PLACE` is in the first page or the last, where no buffer is plain.

@@ -51,7 +51,7 @@ fn export(function: &Function, abi: Abi) -> String {
     let names: String = names.collect();
     let (returns, call) = match function.returns {
         Some(meaning) => (meaning.types.rust, format!("{body}({names})")),
-        // The last call is no tail call, since a long wait reads the export's name off the stack.
+        // `black_box` rules out a tail call: a long wait reads the export's name off the stack.
         None if function.has_flag("express") => {
             let (express, call) = (&function.body, checked_call(function, &body));
             let in_full = format!("unsafe fn in_full({parameters}) -> c_int {{ {call} }}");

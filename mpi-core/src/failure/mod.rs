@@ -230,7 +230,7 @@ impl Link {
         }
     }
 
-    /// Says whether the process may now exit with no further word.
+    /// Tells the peers whether this process may now exit with no further word.
     pub(crate) fn rest(&mut self, is_resting: bool) {
         self.failures.witness.rest(is_resting, self.pml.met().into_iter());
         self.attend();
