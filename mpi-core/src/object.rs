@@ -2,7 +2,7 @@
 //!
 //! A handle is an index into its kind's [`Table`]. The index stays good as long as the object
 //! lives, which may be past the program's last handle: a pending operation keeps what it needs,
-//! and a callback can still name it. Looking an index up takes no lock and no atomic operation.
+//! and a callback can still name it. Looking an index up takes no lock and no locked instruction.
 
 use std::ops::Deref;
 use std::ptr::null_mut;
@@ -135,7 +135,7 @@ impl<T: Kind> Object<T> {
     }
 
     /// Makes the predefined object with this index, which must not exist.
-    pub fn new_predefined(index: u32, value: T) -> Shared<T> {
+    pub(crate) fn new_predefined(index: u32, value: T) -> Shared<T> {
         T::table().place(&mut T::table().spare.lock(), index, value)
     }
 
@@ -219,7 +219,7 @@ impl<T: Kind> Object<T> {
     }
 
     /// Whether the program has exactly one handle.
-    pub fn is_last_handle(&self) -> bool {
+    pub(crate) fn is_last_handle(&self) -> bool {
         self.handles.load(Acquire) == 1
     }
 
