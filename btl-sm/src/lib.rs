@@ -2,8 +2,8 @@
 //!
 //! The ranks of a host share one anonymous, sparse file (`segment`), which the lowest of them
 //! creates and hands to the others (`join`). It has room for a `ring` each way between each
-//! pair, but a pair's `channel` is mapped and touched only once it is used. A rank that goes to sleep says so in
-//! the segment (`sleep`), and whoever has news for it rings its `doorbell`.
+//! pair, but a pair's `channel` is mapped and touched only once it is used. A rank that goes to
+//! sleep says so in the segment (`sleep`), and whoever has news for it rings its `doorbell`.
 //!
 //! A message costs no system call and no locked instruction while its receiver is awake.
 

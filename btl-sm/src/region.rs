@@ -9,14 +9,10 @@ use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use base::fd::{Private, retry};
 use base::{Deadline, OsContext, Result, error, fail};
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::resource::{Resource, getrlimit};
 
 use crate::doorbell::{Address, Doorbell};
-use crate::segment::Mapping;
+use crate::segment::{Mapping, may_have_file, sealed_file};
 
 /// Where a [`Claim`] is, and the key to it.
 pub type Ticket = [[u8; 16]; 2];
@@ -31,12 +27,7 @@ impl Region {
     /// Makes a region of `len` bytes, above zero, and sends it to every one of `takers`.
     pub fn share(len: usize, takers: impl IntoIterator<Item = Ticket>) -> Result<Self> {
         check_room(len)?;
-        let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-        let file =
-            Private::new(memfd_create(c"keel-region", flags).cannot("create shared memory")?);
-        retry(|| nix::unistd::ftruncate(&file, len as libc::off_t)).cannot("size shared memory")?;
-        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))
-            .cannot("seal shared memory")?;
+        let file = sealed_file(c"keel-region", len)?;
         let region = Self(Mapping::new(file.as_fd(), 0, len)?);
         let courier = Doorbell::new()?;
         for [name, key] in takers {
@@ -58,8 +49,7 @@ fn check_room(len: usize) -> Result<()> {
     if len as u64 > most {
         fail!(NoMem, "cannot allocate {len} bytes of shared memory on a host that has {most}");
     }
-    // Going past this limit would raise SIGXFSZ.
-    if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| soft < len as u64) {
+    if !may_have_file(len) {
         fail!(NoMem, "{len} bytes of shared memory are more than RLIMIT_FSIZE (ulimit -f) allows");
     }
     Ok(())

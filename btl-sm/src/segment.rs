@@ -4,6 +4,7 @@
 //! truncated under a mapping. Pages exist only once they are touched.
 
 use std::cell::UnsafeCell;
+use std::ffi::CStr;
 use std::num::NonZero;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
@@ -101,26 +102,33 @@ fn pair_offset(ranks: usize, lower: usize, higher: usize) -> usize {
     table_bytes(ranks).next_multiple_of(ALIGN) + pair * stride
 }
 
+/// Going past the limit would raise SIGXFSZ.
+pub fn may_have_file(bytes: usize) -> bool {
+    !getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| soft < bytes as u64)
+}
+
+pub fn sealed_file(name: &CStr, bytes: usize) -> Result<Private<OwnedFd>> {
+    let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
+    let file = Private::new(memfd_create(name, flags).cannot("create shared memory")?);
+    retry(|| nix::unistd::ftruncate(&file, bytes as libc::off_t)).cannot("size shared memory")?;
+    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))
+        .cannot("seal shared memory")?;
+    Ok(file)
+}
+
 impl Segment {
     /// `addresses` has an entry for each of the host's ranks.
     pub fn create(addresses: &[Option<Address>]) -> Result<Self> {
         let ranks = addresses.len();
         let bytes = pair_offset(ranks, 0, ranks);
-        // Going past this limit would raise SIGXFSZ.
-        if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| soft < bytes as u64) {
+        if !may_have_file(bytes) {
             fail!(
                 Other,
                 "shared memory for {ranks} ranks needs an RLIMIT_FSIZE (ulimit -f) of {bytes} bytes; \
                  raise it or set KEEL_BTL=^sm"
             );
         }
-        let file = memfd_create(c"keel-sm", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)
-            .cannot("create shared memory")?;
-        retry(|| nix::unistd::ftruncate(&file, bytes as libc::off_t))
-            .cannot("size shared memory")?;
-        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))
-            .cannot("seal shared memory")?;
-        let segment = Self::open(Private::new(file), ranks)?;
+        let segment = Self::open(sealed_file(c"keel-sm", bytes)?, ranks)?;
         for (index, address) in addresses.iter().enumerate() {
             // SAFETY: nobody else has the file yet.
             unsafe { *segment.member(index).address.get() = address.unwrap_or_default() };

@@ -57,8 +57,8 @@ impl Cache {
         }
     }
 
-    /// A collective that is ready to be advanced. Nothing has been sent or copied yet.
-    #[inline(always)]
+    /// A collective that is ready to be advanced, for ranks of whose site nothing is known. Nothing has
+    /// been sent or copied yet.
     pub fn prepare(&mut self, call: Call) -> Result<Collective> {
         let (key, operands) = call.split(self.members, &mut self.list);
         self.bind(key, operands, &Default::default)
@@ -81,12 +81,29 @@ impl Cache {
         key.has_board = form == Form::Blocking && self.board.is_some();
         if key.is_short()
             && let Some(mut track) = track
-            && let Some(idle) = self.idle.iter_mut().rfind(|idle| idle.is_for(&key, &self.list))
-            && idle.dash(&operands, &mut track)
+            && let Some(idle) = self.bring_forward(&key)
         {
-            return Ok(None);
+            // Until there is a board or none is to be had, every rank counts the same calls.
+            let is_counted = form == Form::Blocking && self.wishes < CALLS_BEFORE_BOARD;
+            let idle = &mut self.idle[idle];
+            if !(is_counted && *idle.wants_board()) && idle.dash(&operands, &mut track) {
+                return Ok(None);
+            }
         }
         self.bind(key, operands, &site).map(Some)
+    }
+
+    /// Makes the idle collective for a call the last, if there is one, and gives its place.
+    #[inline(always)]
+    fn bring_forward(&mut self, key: &Key) -> Option<usize> {
+        let last = self.idle.len().checked_sub(1)?;
+        (self.idle[last].is_for(key, &self.list) || self.search(*key)).then_some(last)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, key: Key) -> bool {
+        let found = self.idle.iter().rposition(|idle| idle.is_for(&key, &self.list));
+        found.map(|found| self.idle[found..].rotate_left(1)).is_some()
     }
 
     #[inline(never)]
@@ -96,9 +113,9 @@ impl Cache {
         operands: Operands,
         site: &dyn Fn() -> (Site, Option<Placement>),
     ) -> Result<Collective> {
-        let mut collective = match self.idle.pop_if(|last| last.is_for(&key, &self.list)) {
-            Some(collective) => collective,
-            None => self.find_or_plan(key, site)?,
+        let mut collective = match self.bring_forward(&key) {
+            Some(last) => self.idle.swap_remove(last),
+            None => self.plan(key, site)?,
         };
         collective.bind(operands)?;
         if collective.has_seat() {
@@ -149,14 +166,11 @@ impl Cache {
     }
 
     #[inline(never)]
-    fn find_or_plan(
+    fn plan(
         &mut self,
         key: Key,
         site: &dyn Fn() -> (Site, Option<Placement>),
     ) -> Result<Collective> {
-        if let Some(found) = self.idle.iter().rposition(|idle| idle.is_for(&key, &self.list)) {
-            return Ok(self.idle.remove(found));
-        }
         let ((site, hosts), members) = (self.site.get_or_init(site), self.members);
         let (site, hosts) = (*site, hosts.as_ref());
         let shape = Shape { members, key, list: &self.list, hosts, site, slab_bytes: SLAB_BYTES };

@@ -324,9 +324,7 @@ impl Collective {
     /// otherwise ready to be bound and to go on.
     #[inline(always)]
     pub(crate) fn dash(&mut self, operands: &Operands, track: &mut impl Track) -> bool {
-        let State { key, course: Some(course), memory, next, wants_board: false, .. } =
-            &mut *self.0
-        else {
+        let State { key, course: Some(course), memory, next, .. } = &mut *self.0 else {
             return false;
         };
         let kernel = match operands.op {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use base::{Error, Result, error, fail};
 use datatype::Buffer;
 use mpi_core::collective::{allgather, share_outcome};
-use mpi_core::p2p::Patience;
+use mpi_core::engine::Patience;
 use mpi_core::request::{self, Consume, Request};
 use mpi_core::{Object, Status};
 

@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::{Rank, Result};
+use mpi_core::engine::Patience;
 use mpi_core::engine::{self, Link};
-use mpi_core::p2p::Patience;
 use mpi_core::request::{self, Consume, Life, Request, Step, Task};
 use mpi_core::{Communicator, Status};
 

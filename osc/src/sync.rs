@@ -5,8 +5,8 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 use base::{Error, Process, Rank, Result, error, fail};
 use btl::Transport;
 use datatype::Buffer;
+use mpi_core::engine::Patience;
 use mpi_core::engine::{self, Engine, Focus};
-use mpi_core::p2p::Patience;
 use mpi_core::{Group, Peer, collective, failure};
 
 use crate::channel::Topic;

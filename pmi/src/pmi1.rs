@@ -168,7 +168,7 @@ impl Pmi1 {
     fn init(&mut self) -> Result<[bool; 2]> {
         self.ask("init", "pmi_version=1 pmi_subversion=1", "response_to_init", |reply| {
             let has = |name| reply.field(name).is_some();
-            reply.succeeded().then(|| [wire::SHOWS_MESSAGES, wire::MANY_HOSTS].map(has))
+            reply.succeeded().then(|| [wire::IS_KEELS, wire::MANY_HOSTS].map(has))
         })
     }
 

@@ -172,7 +172,7 @@ fn a_fence_has_its_own_deadline_and_its_failure_lasts() {
 
 #[test]
 fn an_abort_carries_its_message_only_to_a_launcher_that_shows_it() {
-    let keel = format!("cmd=response_to_init rc=0 {}=1\n", wire::SHOWS_MESSAGES);
+    let keel = format!("cmd=response_to_init rc=0 {}=1\n", wire::IS_KEELS);
     for (first, expected) in
         [(OPENING[0], "cmd=abort exitcode=1"), (&keel, "cmd=abort exitcode=1 keel_message=6f68")]
     {

@@ -7,7 +7,7 @@ pub const LINE_MAX_BYTES: usize = 8192;
 
 /// The field by which Keel's `mpiexec` says, in its first reply, that it is Keel's: it prints
 /// abort messages, reads escaped spawn requests, and lets a process that has finalized join again.
-pub const SHOWS_MESSAGES: &str = "keel_messages";
+pub const IS_KEELS: &str = "keel_messages";
 /// A field of that reply, if Keel's `mpiexec` has more than one host to start jobs on.
 pub const MANY_HOSTS: &str = "keel_many_hosts";
 /// The request that a socket comes with, by which Keel's `mpiexec` can reach the rank at any time.

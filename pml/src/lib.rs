@@ -91,32 +91,6 @@ impl Pml {
         self.requests.any_unfinished() || self.peers.any_backlog()
     }
 
-    /// Whether a send, or the answer to one, has yet to leave for a peer that `counts`. It looks at
-    /// every request.
-    pub fn is_sending(&self, counts: impl Fn(Process) -> bool) -> bool {
-        let sends = self.requests.iter().filter(|(_, request)| request.is_sending());
-        sends.filter_map(|(_, send)| send.peer).chain(self.peers.listed.iter().copied()).any(counts)
-    }
-
-    /// Whether a request in `context` is unfinished. It looks at every request.
-    pub fn is_busy_in(&self, context: Context) -> bool {
-        (self.requests.iter())
-            .any(|(_, each)| each.envelope.context == context && !each.is_complete())
-    }
-
-    /// That of every request, finished or not.
-    pub fn contexts_in_use(&self) -> impl Iterator<Item = Context> {
-        self.requests.iter().map(|(_, each)| each.envelope.context)
-    }
-
-    /// Whether a message from a peer that `counts` has matched and is still arriving. It looks at
-    /// every request.
-    pub fn is_receiving(&self, counts: impl Fn(Process) -> bool) -> bool {
-        let is_arriving = |phase| matches!(phase, Phase::Receiving | Phase::Landing);
-        (self.requests.iter())
-            .any(|(_, each)| is_arriving(each.phase) && each.peer.is_some_and(&counts))
-    }
-
     /// Cancels each send that a peer that `counts` has been offered, unless a receive has it.
     pub fn withdraw_offers(&mut self, net: &mut impl Transport, counts: impl Fn(Process) -> bool) {
         let offers = self.requests.iter().filter(|(_, each)| {
@@ -172,20 +146,6 @@ impl Pml {
         } else {
             self.cancel_send(id);
         }
-    }
-
-    pub fn posted_receives(&self) -> usize {
-        self.posted.count()
-    }
-
-    pub fn unexpected_messages(&self) -> usize {
-        self.unexpected.count()
-    }
-
-    /// How many sends wait for room in a transport.
-    pub fn queued_sends(&self) -> usize {
-        let backlogged = self.peers.listed.iter().filter_map(|&peer| self.peers.get(peer));
-        backlogged.map(|peer| peer.sends.len() + peer.streams.len()).sum()
     }
 
     /// Why `peer` was lost, if it was.

@@ -1,9 +1,9 @@
-//! What is outstanding, for those who ask why a call does not return.
+//! What is outstanding, for those who wait for it to end or ask why it does not.
 
 use base::Process;
 
 use crate::request::{Owner, Phase};
-use crate::{Envelope, Pattern, Pml, RequestId};
+use crate::{Context, Envelope, Pattern, Pml, RequestId};
 
 /// An unfinished request.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,46 @@ pub struct Unmatched {
 }
 
 impl Pml {
+    /// Whether a send, or the answer to one, has yet to leave for a peer that `counts`. It looks at
+    /// every request.
+    pub fn is_sending(&self, counts: impl Fn(Process) -> bool) -> bool {
+        let sends = self.requests.iter().filter(|(_, request)| request.is_sending());
+        sends.filter_map(|(_, send)| send.peer).chain(self.peers.listed.iter().copied()).any(counts)
+    }
+
+    /// Whether a request in `context` is unfinished. It looks at every request.
+    pub fn is_busy_in(&self, context: Context) -> bool {
+        (self.requests.iter())
+            .any(|(_, each)| each.envelope.context == context && !each.is_complete())
+    }
+
+    /// That of every request, finished or not.
+    pub fn contexts_in_use(&self) -> impl Iterator<Item = Context> {
+        self.requests.iter().map(|(_, each)| each.envelope.context)
+    }
+
+    /// Whether a message from a peer that `counts` has matched and is still arriving. It looks at
+    /// every request.
+    pub fn is_receiving(&self, counts: impl Fn(Process) -> bool) -> bool {
+        let is_arriving = |phase| matches!(phase, Phase::Receiving | Phase::Landing);
+        (self.requests.iter())
+            .any(|(_, each)| is_arriving(each.phase) && each.peer.is_some_and(&counts))
+    }
+
+    pub fn posted_receives(&self) -> usize {
+        self.posted.count()
+    }
+
+    pub fn unexpected_messages(&self) -> usize {
+        self.unexpected.count()
+    }
+
+    /// How many sends wait for room in a transport.
+    pub fn queued_sends(&self) -> usize {
+        let backlogged = self.peers.listed.iter().filter_map(|&peer| self.peers.get(peer));
+        backlogged.map(|peer| peer.sends.len() + peer.streams.len()).sum()
+    }
+
     /// `None` if `id` names no unfinished request of the caller's.
     pub fn pending(&self, id: RequestId) -> Option<Pending> {
         let request = self.owns(id).then(|| &self.requests[id]).filter(|it| !it.is_complete())?;

@@ -4,7 +4,7 @@ use base::{Class, Rank};
 use datatype::{Basic, Buffer, Datatype, Kernel, Op};
 
 use super::case::{Block, Case, Value, forms, values};
-use super::network::{Lane, Network, bytes_of};
+use super::network::{Network, View, bytes_of};
 use crate::select::Row;
 use crate::shape::{Family, Shape};
 use crate::{Cache, Call, Collective, Form, Members, Operation, Root, UserReduction};
@@ -219,8 +219,8 @@ fn the_executor_goes_on_from_wherever_a_dash_has_stopped() {
                 let mut arrays = [&role.input, &role.before].map(|blocks| Array::new(0, blocks));
                 let buffers = (arrays[0].buffer(), arrays[1].buffer(), 8);
                 let rest = case.call(me, &role, buffers, sum, |call| {
-                    let (site, lane) = (|| (case.site, None), Lane(&mut network, me));
-                    caches[me].begin(call, Form::Blocking, site, Some(lane)).unwrap()
+                    let (site, view) = (|| (case.site, None), View(&mut network, me));
+                    caches[me].begin(call, Form::Blocking, site, Some(view)).unwrap()
                 });
                 (me, arrays, rest.is_some(), rest)
             }));

@@ -151,9 +151,9 @@ impl Port for Network {
 }
 
 /// One process's view of the network, on which a send is now and then refused.
-pub struct Lane<'a>(pub &'a mut Network, pub usize);
+pub struct View<'a>(pub &'a mut Network, pub usize);
 
-impl Track for Lane<'_> {
+impl Track for View<'_> {
     fn send(&mut self, to: Peer, data: Plain) -> bool {
         let Self(network, me) = self;
         let to = network.case.process_of(*me, to).unwrap();

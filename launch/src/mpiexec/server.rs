@@ -192,7 +192,7 @@ impl Server {
                 if known {
                     member.stage = Stage::Joined;
                 }
-                let (rc, offer) = (if known { 0 } else { -1 }, wire::SHOWS_MESSAGES);
+                let (rc, offer) = (if known { 0 } else { -1 }, wire::IS_KEELS);
                 let hosts = if self.has_other_hosts {
                     format!(" {}=1", wire::MANY_HOSTS)
                 } else {

@@ -1,7 +1,7 @@
 //! The buffers of buffered sends.
 
 use mpi_core::buffered::{self, Allowance, Place};
-use mpi_core::p2p::Patience;
+use mpi_core::engine::Patience;
 use mpi_core::request::{self, Consume};
 
 use super::prelude::*;

@@ -1,7 +1,7 @@
 //! User-level failure mitigation, which MPICH and Open MPI have as an extension.
 
 use mpi_core::Group;
-use mpi_core::p2p::Patience::Wait;
+use mpi_core::engine::Patience::Wait;
 use mpi_core::request::{self, Consume};
 
 use super::groups::give_group;

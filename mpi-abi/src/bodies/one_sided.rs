@@ -1,8 +1,8 @@
 //! One-sided operations, and the calls that synchronize them.
 
 use mpi_core::Group;
+use mpi_core::engine::Patience;
 use mpi_core::op::Operator;
-use mpi_core::p2p::Patience;
 use osc::{Assertions, Completion, Items, LockKind, Target, Win};
 
 use super::prelude::*;

@@ -1,6 +1,7 @@
 //! Sends, receives and probes.
 
-use mpi_core::p2p::{self, Claim, Patience, Received, SendMode, Transfer};
+use mpi_core::engine::Patience;
+use mpi_core::p2p::{self, Claim, Received, SendMode, Transfer};
 use mpi_core::request::{self, Consume, Life};
 
 use super::prelude::*;

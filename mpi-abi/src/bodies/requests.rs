@@ -1,7 +1,7 @@
 //! Completing, starting and cancelling requests.
 
 use mpi_core::Status;
-use mpi_core::p2p::Patience::{self, Test, Wait};
+use mpi_core::engine::Patience::{self, Test, Wait};
 use mpi_core::request::{self, Batch, Completion, Consume, Epilogue};
 
 use super::prelude::*;

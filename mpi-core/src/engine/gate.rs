@@ -5,6 +5,8 @@
 //! bit of `detour`, forces a fence on the program (`base::barrier`) and then looks at `inside`.
 //! One of them sees the other. A thread that finds `detour` set takes an ordinary mutex instead,
 //! and that is all there is to `MPI_THREAD_MULTIPLE` or to a kernel without `membarrier`.
+//!
+//! A call that has the engine only [`briefly`] never takes the mutex: it gives up instead.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;

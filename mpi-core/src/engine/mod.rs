@@ -8,6 +8,7 @@ mod cell;
 mod gate;
 mod linger;
 pub(crate) mod service;
+mod stall;
 mod vigil;
 mod wait;
 mod yields;
@@ -27,6 +28,7 @@ pub use linger::{Doze, Focus, LONG_WAIT};
 pub(crate) use linger::{Manner, is_any_lingering};
 use pml::Pml;
 pub(crate) use vigil::{Vigil, Wait};
+pub use wait::Patience;
 
 use crate::buffered::Copies;
 use crate::failure::Failures;
@@ -56,7 +58,7 @@ pub struct Engine {
     /// The program's threads that wait for the transports' descriptors.
     sleepers: Vec<Arc<Waker>>,
     pub(crate) lingerers: linger::Lingerers,
-    stall: wait::Stall,
+    stall: stall::Stall,
 }
 
 impl Engine {
@@ -70,7 +72,7 @@ impl Engine {
             armed: false,
             sleepers: Vec::new(),
             lingerers: linger::Lingerers::default(),
-            stall: wait::Stall::default(),
+            stall: stall::Stall::default(),
         }
     }
 

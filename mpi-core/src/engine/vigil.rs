@@ -55,9 +55,13 @@ impl Vigil {
         }
         self.looks_left -= 1;
         if self.yields {
-            return yields::try_to_yield();
+            if yields::are_in_vain() {
+                return false;
+            }
+            yields::yield_core();
+        } else {
+            std::hint::spin_loop();
         }
-        std::hint::spin_loop();
         true
     }
 }

@@ -9,7 +9,7 @@ use base::fd::Waker;
 use base::{Deadline, Process};
 use datatype::Plain;
 use nix::poll::{PollFd, PollFlags};
-use pml::{Pattern, Relief, Urgency};
+use pml::Pattern;
 use smallvec::SmallVec;
 
 use super::linger::{self, Focus, LONG_WAIT, Manner};
@@ -22,10 +22,12 @@ const SPIN_FOR: Duration = Duration::from_micros(100);
 /// A wake-up costs tens of microseconds, so after this long it adds little to the wait.
 const YIELD_FOR: Duration = Duration::from_millis(2);
 
-/// How long nothing must move before starved senders that a receive waits for get more credit,
-/// and before all of them do.
-const STUCK_ON_SENDER: Duration = Duration::from_millis(10);
-const STUCK_ON_ANYTHING: Duration = Duration::from_secs(1);
+/// Whether a call waits for its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Wait,
+    Test,
+}
 
 /// How long one wait has seen nothing move.
 #[derive(Default)]
@@ -35,15 +37,6 @@ struct Idleness {
     yielding: bool,
     /// Once the wait has become long.
     call: Option<&'static str>,
-}
-
-/// How long the engine has been stuck with senders starved of credit.
-#[derive(Default)]
-pub(super) struct Stall {
-    since: Option<Instant>,
-    tried: Option<Urgency>,
-    warned_of_growth: bool,
-    warned_of_cap: bool,
 }
 
 impl Guard {
@@ -93,7 +86,21 @@ impl Guard {
         }
     }
 
-    /// Spins briefly for a short message, if this rank has nothing else to do. See [`Pml::catch`].
+    #[inline(always)]
+    pub fn look_for<R>(
+        &mut self,
+        patience: Patience,
+        focus: Focus,
+        ready: impl FnMut(&mut Engine) -> Option<R>,
+    ) -> Option<R> {
+        match patience {
+            Patience::Wait => Some(self.wait_on(focus, ready)),
+            Patience::Test => self.test_for(ready),
+        }
+    }
+
+    /// Spins briefly for a short message, if this rank has nothing else to do. See [`Pml::catch`]. Where
+    /// threads share the engine, it does so only for a named source on this host.
     ///
     /// [`Pml::catch`]: pml::Pml::catch
     #[inline(always)]
@@ -137,7 +144,7 @@ impl Guard {
     fn turn(&mut self) -> bool {
         let moved = self.progress();
         if moved {
-            self.stall.since = None;
+            self.stall.end();
             if self.is_shared() {
                 self.wake_sleepers();
             }
@@ -171,7 +178,7 @@ impl Guard {
         let now = Instant::now();
         let idle_for = now - *idleness.since.get_or_insert(now);
         idleness.yielding = idle_for >= SPIN_FOR || self.crowded;
-        if idle_for >= YIELD_FOR || idleness.yielding && !self.aside(yields::try_to_yield) {
+        if idle_for >= YIELD_FOR || idleness.yielding && yields::are_in_vain() {
             let remaining = deadline.map(|deadline| deadline.remaining());
             let spans = [self.relieve_if_stuck(), self.link.reminder.take(), remaining];
             let at_most = spans.into_iter().flatten().min();
@@ -186,6 +193,8 @@ impl Guard {
                 (None, Some(rest)) => self.sleep(Some(at_most.map_or(rest, |it| it.min(rest)))),
                 (None, None) => idleness.call = Some(self.aside(linger::current_call)),
             }
+        } else if idleness.yielding {
+            self.aside(yields::yield_core);
         }
     }
 
@@ -220,49 +229,5 @@ impl Guard {
             // Whoever woke it woke them all. To wake them in turn would never end.
             None => waker.clear(),
         }
-    }
-}
-
-impl Engine {
-    /// Gives starved senders more credit once nothing has moved for a while. Returns how soon to
-    /// call it again.
-    #[inline]
-    fn relieve_if_stuck(&mut self) -> Option<Duration> {
-        if self.link.pml.has_starved_senders() { self.relieve() } else { None }
-    }
-
-    #[cold]
-    fn relieve(&mut self) -> Option<Duration> {
-        let since = *self.stall.since.get_or_insert_with(|| {
-            self.stall.tried = None;
-            Instant::now()
-        });
-        let (urgency, due) = match self.stall.tried {
-            None => (Urgency::Awaited, STUCK_ON_SENDER),
-            Some(Urgency::Awaited) => (Urgency::All, STUCK_ON_ANYTHING),
-            Some(Urgency::All) => return None,
-        };
-        if let Some(remaining) = due.checked_sub(since.elapsed()) {
-            return Some(remaining);
-        }
-        self.stall.tried = Some(urgency);
-        match self.link.pml.relieve(&mut self.link.net, urgency) {
-            Relief::Granted(sender)
-                if !std::mem::replace(&mut self.stall.warned_of_growth, true) =>
-            {
-                crate::lifecycle::say(format_args!(
-                    "warning: {sender} has sent more unreceived messages than KEEL_BUFFER allows \
-                     while this rank waits for something else; buffering more, up to KEEL_BUFFER_MAX"
-                ));
-            }
-            Relief::Refused(sender) if !std::mem::replace(&mut self.stall.warned_of_cap, true) => {
-                crate::lifecycle::say(format_args!(
-                    "warning: unreceived messages have filled KEEL_BUFFER_MAX, so {sender} is held \
-                     up; if the job is stuck, raise it or post the receives earlier"
-                ));
-            }
-            _ => {}
-        }
-        Some(Duration::ZERO)
     }
 }

@@ -40,15 +40,15 @@ impl Record {
 
 thread_local!(static RECORD: Cell<Record> = Cell::default());
 
-/// Says whether it did. If not, the caller had better sleep.
-pub(super) fn try_to_yield() -> bool {
-    let (record, began) = (RECORD.get(), Instant::now());
-    if record.is_resting(began) {
-        return false;
-    }
+/// Whether this thread had better sleep than yield.
+pub(super) fn are_in_vain() -> bool {
+    RECORD.get().resting_until.is_some() && RECORD.get().is_resting(Instant::now())
+}
+
+pub(super) fn yield_core() {
+    let began = Instant::now();
     std::thread::yield_now();
-    RECORD.set(record.after(began, Instant::now()));
-    true
+    RECORD.set(RECORD.get().after(began, Instant::now()));
 }
 
 #[cfg(test)]

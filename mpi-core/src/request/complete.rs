@@ -3,9 +3,8 @@
 use base::{Result, error};
 
 use super::{Form, Request, State};
-use crate::engine::{self, Engine, Focus, Guard};
+use crate::engine::{self, Engine, Focus, Guard, Patience};
 use crate::errhandler::Failure;
-use crate::p2p::Patience;
 use crate::{Communicator, Status};
 
 pub struct Completion {

@@ -3,16 +3,20 @@
 //! Arguments are checked once, into an [`Outgoing`] or an [`Incoming`], which the blocking,
 //! non-blocking and persistent forms then share. `None` stands for `MPI_PROC_NULL`.
 
+mod probe;
+mod transfer;
+
 use base::{Class, Error, Process, Rank, Result, error};
 use datatype::Buffer;
-use pml::{Envelope, MessageId, Mode, Pattern, RequestId, Tag};
+use pml::{Envelope, Mode, Pattern, RequestId, Tag};
+pub use probe::{Claim, claim, probe};
+pub use transfer::Transfer;
 
 use crate::collective::words;
 use crate::comm::Plane;
 use crate::engine::{self, Engine, Focus, Link};
-use crate::errhandler::{Blame, Failure};
-use crate::request::{Life, Request, Step, Task};
-use crate::{Comm, Communicator, Peer, Shared, Status};
+use crate::request::Request;
+use crate::{Communicator, Peer, Status};
 
 /// A ready send is a standard one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,173 +231,6 @@ impl Outgoing {
         // SAFETY: moving the vector does not move its bytes, and the caller keeps it.
         self.data = unsafe { Buffer::contiguous(copy.as_mut_ptr(), copy.len()) };
         Ok(copy)
-    }
-}
-
-/// A send, a receive or both, behind one request.
-pub struct Transfer {
-    comm: Shared<Communicator>,
-    outgoing: Option<(Outgoing, SendMode)>,
-    incoming: Option<Incoming>,
-    /// What the request reports if nothing is received.
-    idle_status: Status,
-    /// What is in flight: the send, then the receive.
-    pending: [Option<RequestId>; 2],
-    outcome: (Status, Option<Error>),
-    _copy: Vec<u8>,
-}
-
-impl Transfer {
-    pub fn send(comm: &Comm, outgoing: Option<Outgoing>, mode: SendMode) -> Self {
-        let outgoing = outgoing.map(|message| (message, mode));
-        Self { outgoing, idle_status: Status::EMPTY, ..Self::receive(comm, None) }
-    }
-
-    pub fn receive(comm: &Comm, incoming: Option<Incoming>) -> Self {
-        Self {
-            comm: comm.share(),
-            outgoing: None,
-            incoming,
-            idle_status: Status::NO_PEER,
-            pending: [None; 2],
-            outcome: (Status::EMPTY, None),
-            _copy: Vec::new(),
-        }
-    }
-
-    /// `copy` is kept for as long as the transfer.
-    pub fn both(
-        comm: &Comm,
-        outgoing: Option<Outgoing>,
-        incoming: Option<Incoming>,
-        copy: Vec<u8>,
-    ) -> Self {
-        let outgoing = outgoing.map(|message| (message, SendMode::Standard));
-        Self { outgoing, _copy: copy, ..Self::receive(comm, incoming) }
-    }
-
-    pub fn submit(self, life: Life) -> Result<Request> {
-        engine::lock().submit(self, life)
-    }
-}
-
-impl Task for Transfer {
-    fn is_driven(&self) -> bool {
-        false
-    }
-
-    fn start(&mut self, link: &mut Link) -> Result<()> {
-        if let Some((message, mode)) = self.outgoing.clone() {
-            self.pending[0] = link.send(&self.comm, Some(message), mode)?;
-        }
-        self.pending[1] = self.incoming.clone().map(|message| link.receive(message));
-        self.outcome = (self.idle_status, None);
-        Ok(())
-    }
-
-    fn advance(&mut self, link: &mut Link) -> Step {
-        for (is_receive, pending) in [false, true].into_iter().zip(&mut self.pending) {
-            let Some(id) = *pending else { continue };
-            let Some(status) = link.pml.take(id) else { return Step::Pending };
-            *pending = None;
-            if is_receive || status.cancelled {
-                self.outcome.0 = Status::from(&status);
-            }
-            self.outcome.1 = self.outcome.1.take().or(status.error);
-        }
-        Step::Done(self.outcome.0, self.outcome.1.take())
-    }
-
-    fn cancel(&mut self, link: &mut Link) -> Result<()> {
-        self.pending.iter().flatten().for_each(|&id| link.pml.cancel(&mut link.net, id));
-        Ok(())
-    }
-
-    fn awaited(&self) -> Option<RequestId> {
-        self.pending[0].or(self.pending[1])
-    }
-
-    fn blame(&self) -> Option<Blame> {
-        Some(self.comm.blame())
-    }
-}
-
-/// A message that a matched probe has claimed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
-    NoPeer,
-    Message(MessageId),
-}
-
-/// Whether a call waits for its answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
-    Wait,
-    Test,
-}
-
-impl engine::Guard {
-    #[inline(always)]
-    pub fn look_for<R>(
-        &mut self,
-        patience: Patience,
-        focus: Focus,
-        ready: impl FnMut(&mut Engine) -> Option<R>,
-    ) -> Option<R> {
-        match patience {
-            Patience::Wait => Some(self.wait_on(focus, ready)),
-            Patience::Test => self.test_for(ready),
-        }
-    }
-}
-
-fn search<R>(
-    wanted: Wanted,
-    patience: Patience,
-    find: impl Fn(&mut pml::Pml) -> Option<R>,
-) -> Result<Option<R>> {
-    let Wanted { from, pattern } = wanted;
-    let ready = |Engine { link, .. }: &mut Engine| {
-        if link.pml.is_revoked(pattern.context()) {
-            return link.pml.revocation(pattern.context()).map(Err);
-        }
-        find(&mut link.pml).map(Ok).or_else(|| {
-            link.pml.note_vain_probe(from);
-            link.pml.is_troubled().then_some(())?;
-            match from {
-                Some(from) => link.pml.loss(from).cloned().map(Err),
-                None => link.unacknowledged(pattern.context()).map(Err),
-            }
-        })
-    };
-    engine::lock().look_for(patience, Focus::Probe(from, pattern), ready).transpose()
-}
-
-pub fn probe(wanted: Option<Wanted>, patience: Patience) -> Result<Option<Status>> {
-    let Some(wanted) = wanted else { return Ok(Some(Status::NO_PEER)) };
-    search(wanted, patience, |pml| pml.probe(wanted.pattern).as_ref().map(Status::from))
-}
-
-pub fn claim(wanted: Option<Wanted>, patience: Patience) -> Result<Option<(Claim, Status)>> {
-    let Some(wanted) = wanted else { return Ok(Some((Claim::NoPeer, Status::NO_PEER))) };
-    search(wanted, patience, |pml| {
-        pml.claim(wanted.pattern).map(|(id, status)| (Claim::Message(id), Status::from(&status)))
-    })
-}
-
-impl Claim {
-    /// A bad buffer is passed in as it is, so that the error can be laid
-    /// to the message's communicator.
-    pub fn start_receive(self, into: Result<Buffer>) -> Result<Request, Failure> {
-        let Self::Message(id) = self else { return Ok(into.map(|_| Request::NO_PEER)?) };
-        let mut engine = engine::lock();
-        let Link { pml, net, .. } = &mut engine.link;
-        let envelope = pml.claimed(id).ok_or_else(|| {
-            error!(Request, "the message handle is not one of a matched probe, or was received")
-        })?;
-        let into =
-            into.map_err(|error| Failure::new(error, Communicator::blame_for(envelope.context)))?;
-        Ok(Request::message(pml.receive_claimed(net, id, into)))
     }
 }
 
