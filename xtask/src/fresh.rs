@@ -40,7 +40,8 @@ pub fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
 /// The new file goes into place in one step, so a job that is using the old one comes to no harm.
 pub fn replace(output: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     std::fs::create_dir_all(output.parent().context("an output needs a folder")?)?;
-    let draft = output.with_added_extension("new");
+    // In a shared prefix, a plainer ending could be that of somebody's own file.
+    let draft = output.with_added_extension("keel-draft");
     make(&draft)?;
     std::fs::rename(draft, output).with_context(|| format!("cannot replace {}", output.display()))
 }

@@ -162,10 +162,10 @@ mod tests {
 
     #[test]
     fn an_upgrade_replaces_keels_own_files_and_drops_those_that_are_gone() {
-        let prefix = folder_with(&[("bin/other", "theirs")]);
+        let prefix = folder_with(&[("bin/keel.new", "theirs")]);
         install_files(&[("bin/keel", "1"), ("lib/old", "1")], prefix.path()).unwrap();
         install_files(&[("bin/keel", "2")], prefix.path()).unwrap();
-        assert_eq!(contents(prefix.path()), ["bin/keel=2", "bin/other=theirs"]);
+        assert_eq!(contents(prefix.path()), ["bin/keel=2", "bin/keel.new=theirs"]);
     }
 
     #[test]
