@@ -1,6 +1,7 @@
 //! Installs other people's programs: Debian's on the machine, the rest under `target/peers`.
 
 use std::fs::File;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -79,19 +80,22 @@ pub fn debian_packages_for(programs: &[(&str, &str)]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let is_root = nix::unistd::geteuid().is_root();
-    let may_sudo = || capture(Command::new("sudo").args(["-n", "true"])).is_ok();
-    ensure!(
-        is_installed("apt-get") && (is_root || may_sudo()),
-        "the tests need these Debian packages, or their like: {missing}"
-    );
+    let need = format!("the tests need these Debian packages, or their like: {missing}");
+    ensure!(is_installed("apt-get"), "{need}");
     eprintln!("Installing {missing}");
     let script = format!(
         "apt-get update && \
          DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends {missing}"
     );
-    let shell: &[_] = if is_root { &["sh", "-c"] } else { &["sudo", "-n", "sh", "-c"] };
-    capture(Command::new(shell[0]).args(&shell[1..]).arg(script)).map(drop)
+    let shell: &[_] = if nix::unistd::geteuid().is_root() {
+        &["sh", "-c"]
+    } else if std::io::stdin().is_terminal() {
+        &["sudo", "sh", "-c"]
+    } else {
+        // Nobody is there to type a password.
+        &["sudo", "-n", "sh", "-c"]
+    };
+    capture(Command::new(shell[0]).args(&shell[1..]).arg(script)).map(drop).context(need)
 }
 
 /// Intel MPI's run time, whose `bin/` has the IMB suites.
