@@ -21,9 +21,24 @@ fn prefix() -> Result<PathBuf> {
     prefix.ok_or_else(|| error!(Other, "{} is not in a bin folder", program.display()))
 }
 
-fn is_on_path(program: &OsStr) -> bool {
+fn find_on_path(program: &OsStr) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+fn is_on_path(program: &OsStr) -> bool {
+    find_on_path(program).is_some()
+}
+
+/// The file that a command names: a bare name is looked for on `PATH` first.
+fn find_file(command: &Path) -> PathBuf {
+    let is_bare = command.components().count() == 1;
+    is_bare.then(|| find_on_path(command.as_ref())).flatten().unwrap_or_else(|| command.into())
+}
+
+/// What a shell would exit with.
+fn status_of_failed_start(cause: &std::io::Error) -> u8 {
+    if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
 }
 
 /// As with other MPIs, a bare name that is not on `PATH` may be in the working directory. A program

@@ -1,7 +1,7 @@
 //! `keel doctor`: asks the dynamic loader what it would do with a binary, with and without Keel.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use base::{OsContext, Result, fail};
@@ -69,7 +69,8 @@ fn abi_of(library: &str) -> &'static str {
 
 /// The status is 0 if the binary is fit to run on Keel.
 pub fn examine(binary: &Path, as_json: bool) -> Result<u8> {
-    let binary = find(binary)?;
+    let found = crate::find_file(binary).canonicalize();
+    let binary = found.cannot(format_args!("find {}", binary.display()))?;
     let plain = Trace::of(&binary, &mut Command::new("ldd"))?;
     let with_keel = Trace::of(&binary, Command::new("ldd").envs(crate::drop_in::environment()?))?;
 
@@ -119,18 +120,6 @@ pub fn examine(binary: &Path, as_json: bool) -> Result<u8> {
     };
     crate::print(&text)?;
     Ok(problem.is_some().into())
-}
-
-/// A bare name is looked for on `PATH` too.
-fn find(binary: &Path) -> Result<PathBuf> {
-    let path =
-        std::env::var_os("PATH").filter(|_| binary.components().count() == 1).unwrap_or_default();
-    let on_path = std::env::split_paths(&path).map(|folder| folder.join(binary));
-    let found = on_path.chain([binary.to_owned()]).find(|file| file.is_file());
-    found
-        .unwrap_or(binary.to_owned())
-        .canonicalize()
-        .cannot(format_args!("find {}", binary.display()))
 }
 
 #[cfg(test)]

@@ -59,10 +59,10 @@ pub fn main() -> Result<u8> {
     }
 }
 
-/// It returns only if the program cannot be started, with the status that a shell would give.
+/// It returns only if the program cannot be started.
 fn run(command: &[OsString]) -> Result<u8> {
     let mut program = Command::new(crate::locate(&command[0], None));
     let error = program.args(&command[1..]).envs(crate::drop_in::environment()?).exec();
     base::say(format_args!("cannot run {}: {error}", command[0].display()));
-    Ok(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
+    Ok(crate::status_of_failed_start(&error))
 }

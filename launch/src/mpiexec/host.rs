@@ -285,9 +285,8 @@ fn hear(id: u32, rank: &mut Rank, reports: &mut VecDeque<Report>) {
     );
 }
 
-/// The statuses are the shell's.
 fn not_started(who: &Who, app: &App, cause: io::Error) -> Verdict {
-    let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+    let status = crate::status_of_failed_start(&cause);
     let action = match app.directory.as_ref().filter(|folder| !folder.is_dir()) {
         Some(folder) => format!("enter {} for {who}", folder.display()),
         None => format!("start {} as {who}", app.program.display()),
