@@ -12,7 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use base::{OsContext, Result};
+use base::{OsContext, Result, fail};
 use language::Language;
 use query::Query;
 
@@ -69,6 +69,11 @@ fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
     OsString::from_iter([OsStr::new(flag), value.as_ref()])
 }
 
+fn is_this_program(command: &Path) -> bool {
+    let file = crate::find_file(command).canonicalize();
+    file.is_ok_and(|file| std::env::current_exe().is_ok_and(|own| own == file))
+}
+
 /// One use of a wrapper.
 struct Call {
     target: Target,
@@ -100,6 +105,14 @@ impl Call {
         }
         let target = Target::new(prefix, name.contains("_abi"));
         let compiler = language.compiler(chosen, variable);
+        if let Some(word) = compiler.iter().find(|word| is_this_program(word.as_ref())) {
+            fail!(
+                Arg,
+                "{name} would run itself without end, since its compiler is {}; unset the \
+                 variable that says so, or name a plain compiler",
+                word.display()
+            );
+        }
         let mut compile_flags = vec![joined("-I", &target.headers)];
         compile_flags.extend(language.flag_for(&compiler).map(OsString::from));
         Ok(Self { target, compiler, compile_flags, query, passed })
@@ -175,6 +188,13 @@ mod tests {
         assert_eq!(compiler("-g").unwrap(), "ccache gcc");
         assert_eq!(compiler("-cc=clang").unwrap(), "clang");
         assert_eq!(shown("mpif90 -f90=no-such-fc -show -c"), "no-such-fc -I/k/include -c");
+    }
+
+    #[test]
+    fn a_wrapper_refuses_to_be_its_own_compiler() {
+        let own = format!("no-such-ccache {}", std::env::current_exe().unwrap().display());
+        let refusal = shown_in("/k", &["mpifort", "a.f90"], &[("OMPI_FC", &own)]).unwrap_err();
+        assert!(refusal.message().contains("would run itself"), "{refusal}");
     }
 
     #[test]
