@@ -11,7 +11,9 @@ function(job language source)
     target_link_libraries(in_${language} PRIVATE MPI::MPI_${language})
     add_test(NAME ${language}
         COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 $<TARGET_FILE:in_${language}>)
-    set_tests_properties(${language} PROPERTIES PASS_REGULAR_EXPRESSION "rank 3 of 4")
+    # With a pattern to pass, CTest ignores the exit code. A job that fails says so.
+    set_tests_properties(${language} PROPERTIES
+        PASS_REGULAR_EXPRESSION "rank 3 of 4" FAIL_REGULAR_EXPRESSION "keel: ")
 endfunction()
 
 configure_file(../../c/launch/hello.c hello.cc COPYONLY)
