@@ -14,7 +14,8 @@ use super::call::Running;
 use super::control::{Batch, Order, Report};
 use super::line::Ending;
 use super::output::{Source, Stream};
-use super::rank::{self, Place, Rank, Spawner};
+use super::rank::{self, Rank};
+use super::starter::{Place, Starter};
 use super::stdin::Feed;
 use super::verdict::{Exit, Verdict, Who};
 
@@ -32,7 +33,7 @@ enum Linger {
 }
 
 pub struct Host {
-    spawner: Spawner,
+    starter: Starter,
     /// Whether it is the one that `mpiexec` runs on.
     is_own: bool,
     ranks: BTreeMap<u32, Rank>,
@@ -52,7 +53,7 @@ pub struct Host {
 impl Host {
     pub fn new(is_own: bool) -> Result<Self> {
         Ok(Self {
-            spawner: Spawner::new()?,
+            starter: Starter::new()?,
             is_own,
             ranks: BTreeMap::new(),
             sources: Vec::new(),
@@ -136,7 +137,7 @@ impl Host {
             let place =
                 Place { batch, rank, local_rank, cpus: cpus.as_ref().map(|all| &*all[local_rank]) };
             if failure.is_none() {
-                match self.stdin_for(id).and_then(|stdin| self.spawner.spawn(&place, app, stdin)) {
+                match self.stdin_for(id).and_then(|stdin| self.starter.start(&place, app, stdin)) {
                     Ok((rank, sources)) => {
                         self.ranks.insert(id, rank);
                         self.sources.extend(sources);

@@ -6,6 +6,7 @@
 //! which is heard over a `link`. A host has a PMI socket and a `line` to each of its ranks.
 
 mod agent;
+mod aliases;
 mod args;
 mod binding;
 mod call;
@@ -26,6 +27,7 @@ mod scheduler;
 mod server;
 mod signals;
 mod spawn;
+mod starter;
 mod stdin;
 mod verdict;
 mod vet;

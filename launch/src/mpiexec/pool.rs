@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use base::{Result, fail};
 
+use super::aliases::{self, Index};
 use super::args::{App, RANKS_MAX};
-use super::hosts::{self, Entry, Index};
+use super::hosts::Entry;
 
 /// The number of the host that `mpiexec` runs on, whether or not that has slots.
 pub const HERE: usize = 0;
@@ -49,8 +50,8 @@ impl Pool {
         pool.index.insert(&pool.names[HERE], HERE);
         // A scheduler's spelling comes first, since its agent knows no other.
         let all = || allocation.iter().chain(given).chain(apps.iter().flat_map(|app| &app.hosts));
-        if all().next().is_some() && !all().any(|entry| hosts::is_own(&entry.name)) {
-            let alias = hosts::find_alias(all().map(|entry| entry.name.clone()).collect());
+        if all().next().is_some() && !all().any(|entry| aliases::is_own(&entry.name)) {
+            let alias = aliases::find_alias(all().map(|entry| entry.name.clone()).collect());
             pool.numbers
                 .extend(alias.and_then(|at| all().nth(at)).map(|it| (it.name.clone(), HERE)));
         }
@@ -78,7 +79,7 @@ impl Pool {
         self.numbers
             .get(name)
             .copied()
-            .or_else(|| hosts::is_own(name).then_some(HERE))
+            .or_else(|| aliases::is_own(name).then_some(HERE))
             .or_else(|| self.index.find(name))
     }
 
@@ -147,6 +148,7 @@ impl Pool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mpiexec::hosts;
 
     fn list(text: &str) -> Vec<Entry> {
         if text.is_empty() { Vec::new() } else { hosts::parse_list(text).unwrap() }

@@ -1,5 +1,4 @@
-//! What the reserved info keys of `MPI_Comm_spawn` make of a program, and how many are worth
-//! starting.
+//! What the reserved info keys of `MPI_Comm_spawn` make of a program.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -10,18 +9,6 @@ use pmi::spawn::{PARENT_DIRECTORY, Program};
 
 use super::args::App;
 use super::hosts;
-
-/// The variable is MPICH's. As there, zero or less leaves the choice to the launcher.
-pub fn universe_size(slots: usize) -> Result<usize> {
-    let text = std::env::var("MPIEXEC_UNIVERSE_SIZE").unwrap_or_default();
-    match text.trim().parse::<i32>() {
-        Ok(size @ 1..) => Ok(size as usize),
-        Err(_) if !text.trim().is_empty() => {
-            fail!(Arg, "MPIEXEC_UNIVERSE_SIZE={text} is not allowed; give a whole number")
-        }
-        _ => Ok(slots),
-    }
-}
 
 pub fn app(program: &Program) -> Result<App> {
     let hosts = program.hint("host").map(|list| {

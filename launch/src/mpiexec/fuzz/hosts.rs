@@ -3,8 +3,9 @@
 use base::Result;
 use fuzzing::{Input, Subject, pieces};
 
+use crate::mpiexec::aliases::{Index, are_alike};
 use crate::mpiexec::args::RANKS_MAX;
-use crate::mpiexec::hosts::{self, Entry, Index, NAME_MAX_BYTES};
+use crate::mpiexec::hosts::{self, Entry, NAME_MAX_BYTES};
 use crate::mpiexec::scheduler;
 
 pub const HOST_FILES: Subject =
@@ -35,7 +36,7 @@ fn check(entries: &[Entry]) {
     }
     let (mut index, names) = (Index::default(), entries.iter().take(16).map(|entry| &entry.name));
     for (number, name) in names.clone().enumerate() {
-        let alike = names.clone().take(number).position(|known| hosts::are_alike(known, name));
+        let alike = names.clone().take(number).position(|known| are_alike(known, name));
         assert_eq!(index.find(name), alike);
         index.insert(name, number);
     }

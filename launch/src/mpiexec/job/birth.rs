@@ -91,3 +91,16 @@ impl Job {
         self.reply(caller, server::spawn_reply(failure.as_deref()));
     }
 }
+
+/// How many ranks are worth starting. The variable is MPICH's, and as there, zero or less leaves the
+/// choice to the launcher.
+pub(super) fn universe_size(slots: usize) -> Result<usize> {
+    let text = std::env::var("MPIEXEC_UNIVERSE_SIZE").unwrap_or_default();
+    match text.trim().parse::<i32>() {
+        Ok(size @ 1..) => Ok(size as usize),
+        Err(_) if !text.trim().is_empty() => {
+            fail!(Arg, "MPIEXEC_UNIVERSE_SIZE={text} is not allowed; give a whole number")
+        }
+        _ => Ok(slots),
+    }
+}

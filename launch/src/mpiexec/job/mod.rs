@@ -97,7 +97,7 @@ impl Job {
         };
         Ok(Self {
             signals,
-            server: Server::new(name, super::spawn::universe_size(slots)?, has_other_hosts),
+            server: Server::new(name, birth::universe_size(slots)?, has_other_hosts),
             pool,
             fleet,
             style: options.style.clone(),
