@@ -67,7 +67,7 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
 
     let (signals, mut host) = (Signals::catch()?, Host::new(false)?);
     // `mpiexec` hangs up when it has heard the last of this host.
-    'linked: loop {
+    loop {
         std::iter::from_fn(|| host.next_report()).for_each(|report| link.post(&report));
         link.flush();
         let mut ready = signals.wait(
@@ -86,9 +86,7 @@ pub fn serve(name: &str, file: Option<&Path>) -> Result<u8> {
                 _ => {}
             }
         }
-        let Ok(orders) = link.receive(has_orders) else {
-            break 'linked;
-        };
+        let Ok(orders) = link.receive(has_orders) else { break };
         for order in orders {
             match order {
                 _ if !order.is_sound() => {

@@ -89,13 +89,12 @@ impl Link {
         let _ = session.socket.tune().and(session.socket.keep_alive(timeout));
         let other = if matches!(side, Side::Launcher) { Side::Helper } else { Side::Launcher };
         let [outgoing, incoming] = [side, other].map(|sender| Seal::new(&session.key.0, sender));
-        let (outbox, inbox) = Default::default();
         Self {
             session,
             outgoing,
             incoming,
-            outbox,
-            inbox,
+            outbox: VecDeque::new(),
+            inbox: Vec::new(),
             timeout,
             check: None,
             vigil: Vigil::default(),
@@ -106,7 +105,7 @@ impl Link {
         self.outbox.extend(self.outgoing.wrap(message));
     }
 
-    pub fn has_unsent(&self) -> bool {
+    fn has_unsent(&self) -> bool {
         !self.outbox.is_empty()
     }
 

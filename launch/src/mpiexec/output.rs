@@ -154,6 +154,8 @@ pub fn is_ready(fd: PollFd) -> bool {
     base::fd::wait(&mut [fd], Some(Deadline::after(Duration::ZERO))).unwrap_or(false)
 }
 
+/// What is on its way to `mpiexec`'s own streams.
+#[derive(Default)]
 pub struct Sink {
     queue: VecDeque<(Stream, Vec<u8>)>,
     front_written: usize,
@@ -165,17 +167,6 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn new() -> Self {
-        Self {
-            queue: VecDeque::new(),
-            front_written: 0,
-            queued_bytes: 0,
-            closed: Vec::new(),
-            announced: 0,
-            in_mid_line: false,
-        }
-    }
-
     pub fn has_room(&self) -> bool {
         self.queued_bytes < QUEUE_MAX_BYTES
     }

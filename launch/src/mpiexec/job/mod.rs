@@ -104,7 +104,7 @@ impl Job {
             running: BTreeMap::new(),
             has_parent: false,
             births: HashMap::new(),
-            sink: Sink::new(),
+            sink: Sink::default(),
             unacknowledged: HashMap::new(),
             tap: None,
             finishing: BTreeSet::new(),
