@@ -79,11 +79,9 @@ pub fn compile_against(original: Original, name: &str) -> PathBuf {
 }
 
 fn paths(header: &str, name: &str) -> (PathBuf, PathBuf) {
-    // A program remembers where its library is, so each installation has its own.
-    let folder = dist().prefix.to_string_lossy().replace('/', "_");
     (
         xtask::root().join("tests/c").join(name).with_added_extension("c"),
-        xtask::target().join("test-programs").join(folder).join(header).join(name),
+        dist().folder_for("test-programs").join(header).join(name),
     )
 }
 

@@ -1,5 +1,5 @@
 //! Hosts that are namespaces of this machine, with real launchers and schedulers. `hosts.sh` makes
-//! them, and has the functions that a script may call. It needs root, and installs nothing.
+//! them, and has the functions that a script may call. It needs root, and installs no daemon.
 
 use std::path::Path;
 use std::process::Command;

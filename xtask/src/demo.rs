@@ -1,12 +1,12 @@
 //! Builds Keel and runs the example, which checks its own answer, on each transport.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use crate::supervise::Supervised;
-use crate::{clear_mpi_environment, dist, root, target};
+use crate::{dist, root, target};
 
 pub fn run() -> Result<()> {
     println!("Building Keel; the first time takes a minute or two.");
@@ -17,8 +17,7 @@ pub fn run() -> Result<()> {
     dist.compile(&root().join("examples/heat.c"), &program)?;
     for (transport, ranks) in [("sm", "2"), ("sm", "5"), ("tcp", "2"), ("tcp", "5")] {
         println!("\n$ KEEL_BTL={transport} mpiexec -n {ranks} ./heat");
-        let mut job = Command::new(dist.bin("mpiexec"));
-        clear_mpi_environment(&mut job);
+        let mut job = dist.mpiexec();
         job.env("KEEL_BTL", transport).args(["-n", ranks]).arg(&program).stdin(Stdio::null());
         let outcome = Supervised::spawn(job, Duration::from_secs(120))?.finish()?;
         ensure!(outcome.code == 0, "the example failed: {outcome}");

@@ -31,7 +31,22 @@ pub fn refresh(
     if is_fresh(output, inputs) { Ok(()) } else { replace(output, make) }
 }
 
-pub fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
+/// The same, under the lock `name`. That is taken only if there is work, since the guest may only
+/// read.
+pub fn refresh_locking(
+    name: &str,
+    output: &Path,
+    inputs: &[PathBuf],
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    if is_fresh(output, inputs) {
+        return Ok(());
+    }
+    let _lock = lock(name)?;
+    refresh(output, inputs, make)
+}
+
+fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
     let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let made = modified(output);
     inputs.iter().all(|input| modified(input).is_some_and(|changed| Some(changed) < made))

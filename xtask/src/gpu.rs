@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::dist::{self, C_FLAGS, Dist};
 use crate::supervise::{Outcome, Supervised};
-use crate::{capture, clear_mpi_environment, is_fresh, lock, refresh, root, table, target};
+use crate::{capture, refresh_locking, root, table, target};
 
 /// The programs of `tests/c/gpu` that move data, with their numbers of ranks.
 pub const PROGRAMS: [(&str, usize); 5] =
@@ -48,12 +48,7 @@ pub fn stand_in() -> Result<PathBuf> {
     let (sources, folder) = (root().join("tests/c/gpu"), target().join("gpu/stand-in"));
     let mut inputs = vec![sources.join("cuda_api.h")];
     inputs.extend(sources.join("stand_in").read_dir()?.flatten().map(|entry| entry.path()));
-    // The guest can take no lock, since it may only read.
-    if is_fresh(&folder.join(LIBRARY), &inputs) {
-        return Ok(folder);
-    }
-    let _lock = lock("stand-in")?;
-    refresh(&folder.join(LIBRARY), &inputs, |draft| {
+    refresh_locking("stand-in", &folder.join(LIBRARY), &inputs, |draft| {
         let mut cc = Command::new("cc");
         cc.args(C_FLAGS).args(["-shared", "-fPIC"]).arg(format!("-Wl,-soname,{LIBRARY}"));
         cc.args(inputs.iter().filter(|file| file.extension().is_some_and(|end| end == "c")));
@@ -66,9 +61,7 @@ pub fn stand_in() -> Result<PathBuf> {
 /// for it.
 pub fn compile(dist: &Dist, name: &str) -> Result<PathBuf> {
     let source = root().join("tests/c/gpu").join(name).with_extension("c");
-    // A program remembers where its library is, so each installation has its own.
-    let folder = target().join("gpu").join(dist.prefix.to_string_lossy().replace('/', "_"));
-    let program = folder.join(name);
+    let program = dist.folder_for("gpu").join(name);
     let driver = stand_in()?.join(LIBRARY);
     let flags = ["-Wl,--no-as-needed", &driver.to_string_lossy()];
     dist.compile_with_flags(&flags, &source, &program).map(|()| program)
@@ -95,8 +88,7 @@ impl Runner {
         words: &[&str],
         env: &[(&str, &str)],
     ) -> Result<Outcome> {
-        let (mut command, folder) = (Command::new(self.dist.bin("mpiexec")), tempfile::tempdir()?);
-        clear_mpi_environment(&mut command);
+        let (mut command, folder) = (self.dist.mpiexec(), tempfile::tempdir()?);
         command.args(["-n", &ranks.to_string()]).arg(program).args(words).envs(env.iter().copied());
         command.env("LD_LIBRARY_PATH", &self.libraries).stdin(Stdio::null());
         command.current_dir(&folder).env("PWD", folder.path());

@@ -27,8 +27,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fresh::{is_fresh, lock_in, replace, write_if_changed};
 pub use fresh::{lock, refresh};
+use fresh::{lock_in, refresh_locking, replace, write_if_changed};
 
 /// The top of the repository.
 pub fn root() -> &'static Path {

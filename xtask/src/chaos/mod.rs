@@ -18,7 +18,7 @@ use anyhow::{Result, anyhow, ensure};
 use self::plan::Plan;
 use crate::dist::Dist;
 use crate::supervise::Supervised;
-use crate::{cluster, root, target};
+use crate::{cluster, root};
 
 /// Jobs spend most of their time waiting.
 const JOBS_PER_CORE: usize = 3;
@@ -32,8 +32,7 @@ impl<'a> Chaos<'a> {
     /// An error if this machine cannot make hosts.
     pub fn prepare(dist: &'a Dist) -> Result<Self> {
         cluster::command(dist, 1, Path::new("/"), "")?;
-        let folder = dist.prefix.to_string_lossy().replace('/', "_");
-        let program = target().join("test-programs").join(folder).join("chaos");
+        let program = dist.folder_for("test-programs").join("chaos");
         dist.compile(&root().join("tests/c/failures/chaos.c"), &program)?;
         Ok(Self { dist, program })
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{Options, Report};
+use super::{Options, Report, list_tests};
 use crate::originals::Original;
 use crate::{capture, cargo};
 
@@ -18,12 +18,11 @@ const JOB_TESTS: [&str; 4] = ["semantics", "one_sided", "files", "processes"];
 pub(super) fn run(options: &Options, report: &mut Report) -> Result<()> {
     for suite in SUITES.into_iter().filter(|suite| options.may_want(&format!("{suite}/"))) {
         let libtest = || cargo(&format!("test --package tests --features long --test {suite} --"));
-        let listing = capture(libtest().arg("--list"))?;
-        for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
+        for test in list_tests(&mut libtest())? {
             let case = format!("{suite}/{test}");
             if options.wants(&case) {
                 // Under CI=true a case that cannot run fails, so none is shown as passed unrun.
-                let run = || capture(libtest().args(["--exact", test]).env("CI", "true"));
+                let run = || capture(libtest().args(["--exact", &test]).env("CI", "true"));
                 report.row(&case, || run().map(|_| "passed".into()));
             }
         }

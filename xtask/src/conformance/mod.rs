@@ -8,11 +8,12 @@ mod testlist;
 pub mod verbs;
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::{dist, provision, table, target};
+use crate::{capture, dist, provision, table, target};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -88,6 +89,12 @@ fn keep(case: &str, error: &anyhow::Error) -> Result<PathBuf> {
     let log = folder.join(case.replace(|c| !is_plain(c), "_") + ".log");
     std::fs::write(&log, format!("{error:#}\n"))?;
     Ok(log)
+}
+
+/// The names of the tests that a test program would run.
+fn list_tests(libtest: &mut Command) -> Result<Vec<String>> {
+    let listing = capture(libtest.arg("--list"))?;
+    Ok(listing.lines().filter_map(|line| line.strip_suffix(": test")).map(Into::into).collect())
 }
 
 pub fn run(options: &Options) -> Result<()> {

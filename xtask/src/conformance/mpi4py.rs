@@ -1,15 +1,14 @@
 //! mpi4py's own tests, from its source distribution, on its unmodified wheel.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::{Options, Report};
 use crate::dist::Dist;
+use crate::provision;
 use crate::supervise::Supervised;
-use crate::{clear_mpi_environment, provision};
 
 const VERSION: &str = "4.1.2";
 const ALL_TESTS: usize = 2127;
@@ -79,8 +78,7 @@ pub fn install() -> Result<PathBuf> {
 
 impl Case {
     fn run(&self, prefix: &Path, dist: &Dist) -> Result<String> {
-        let mut job = Command::new(dist.bin("mpiexec"));
-        clear_mpi_environment(&mut job);
+        let mut job = dist.mpiexec();
         job.current_dir(prefix)
             .env("PYTHONPATH", prefix.join("site"))
             .env("KEEL_BTL", self.transport);

@@ -12,7 +12,7 @@ use super::testlist::{self, Expected, FAULT_TOLERANCE, Line};
 use super::{Options, Report, keep};
 use crate::dist::Dist;
 use crate::supervise::Supervised;
-use crate::{capture, clear_mpi_environment, provision, sandbox};
+use crate::{capture, provision, sandbox};
 
 /// Lines that Keel does not pass, each followed by an indented reason.
 const EXCEPTIONS: &str = include_str!("../../mpich-exceptions.txt");
@@ -166,8 +166,7 @@ impl Suite<'_> {
     }
 
     fn mpiexec(&self, line: &Line) -> Command {
-        let mut job = Command::new(self.dist.bin("mpiexec"));
-        clear_mpi_environment(&mut job);
+        let mut job = self.dist.mpiexec();
         job.current_dir(self.top.join(&line.folder)).stdin(Stdio::null());
         job
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Options, Report};
+use super::{Options, Report, list_tests};
 use crate::dist::Dist;
 use crate::guest::{EXCHANGE, Guest};
 use crate::supervise::Supervised;
@@ -79,11 +79,8 @@ fn build(package: &str, suite: &str) -> Result<PathBuf> {
 }
 
 fn cases_of(program: &Path, module: &str) -> Result<Vec<Case>> {
-    let list = |flags: &[&str]| -> Result<Vec<String>> {
-        let listing = capture(Command::new(program).arg("--list").args(flags))?;
-        Ok(listing.lines().filter_map(|line| line.strip_suffix(": test")).map(Into::into).collect())
-    };
-    let (all, long) = (list(&[])?, list(&["--ignored"])?);
+    let all = list_tests(&mut Command::new(program))?;
+    let long = list_tests(Command::new(program).arg("--ignored"))?;
     ensure!(!all.is_empty(), "{} has no tests", program.display());
     let case = |test: String| {
         let group = if long.contains(&test) { LONG } else { QUICK };

@@ -1,14 +1,20 @@
 //! Compiling the project's own C programs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
 use super::Dist;
-use crate::{capture, is_fresh, lock, refresh, root};
+use crate::{capture, refresh_locking, root, target};
 
 impl Dist {
+    /// A folder in `target/{kind}`. A program remembers where its library is, so each installation
+    /// has its own.
+    pub fn folder_for(&self, kind: &str) -> PathBuf {
+        target().join(kind).join(self.prefix.to_string_lossy().replace('/', "_"))
+    }
+
     /// Compiles one C file with this installation's `mpicc`, unless `output` is up to date.
     pub fn compile(&self, source: &Path, output: &Path) -> Result<()> {
         self.compile_with_flags(&[], source, output)
@@ -32,12 +38,7 @@ pub(crate) fn compile_with(
         let files = folder.read_dir()?.flatten().map(|entry| entry.path());
         inputs.extend(files.filter(|file| file.extension().is_some_and(|end| end == "h")));
     }
-    // The guest can take no lock, since it may only read.
-    if is_fresh(output, &inputs) {
-        return Ok(());
-    }
-    let _lock = lock("compile")?;
-    refresh(output, &inputs, |draft| {
+    refresh_locking("compile", output, &inputs, |draft| {
         capture(cc.args(C_FLAGS).arg(source).arg("-lm").arg("-o").arg(draft)).map(drop)
     })
 }

@@ -15,7 +15,9 @@ pub use compile::C_FLAGS;
 pub(crate) use compile::compile_with;
 use mpi_table::Abi;
 
-use crate::{capture, lock, refresh, root, run, target, tree, write_if_changed};
+use crate::{
+    capture, clear_mpi_environment, lock, refresh, root, run, target, tree, write_if_changed,
+};
 
 pub(crate) const PROGRAMS: [&str; 3] = ["mpiexec", "mpicc", "keel"];
 const LINKS: &[(&str, &str)] = &[
@@ -44,6 +46,13 @@ impl Dist {
 
     pub fn lib(&self) -> PathBuf {
         self.prefix.join("lib")
+    }
+
+    /// With none of the caller's own MPI settings.
+    pub fn mpiexec(&self) -> Command {
+        let mut command = Command::new(self.bin("mpiexec"));
+        clear_mpi_environment(&mut command);
+        command
     }
 }
 
