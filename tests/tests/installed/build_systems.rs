@@ -40,11 +40,11 @@ fn meson_finds_a_loaded_module_by_either_method() {
 #[test]
 fn pkg_config_gives_the_flags_of_either_abi() {
     let script = r#"for pair in mpi:libmpi.so.12 keel-abi:libmpi_abi.so.1; do
-            cc "$TESTS/c/launch/hello.c" $(pkg-config --cflags --libs ${pair%:*}) -o hello
+            eval cc '"$TESTS/c/launch/hello.c"' "$(pkg-config --cflags --libs ${pair%:*})" -o hello
             ldd hello | grep "${pair#*:} => $keel/"
             on_four_ranks mpiexec ./hello
         done"#;
-    with_keel_in("keel", &format!("{LOAD_MODULE}\n{script}"));
+    with_keel_in("my keel", &format!("{LOAD_MODULE}\n{script}"));
 }
 
 #[test]

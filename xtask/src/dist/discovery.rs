@@ -24,6 +24,7 @@ pub fn pkg_config(prefix: &str) -> String {
     pkg_config_of(prefix, "include", "mpi")
 }
 
+/// pkgconf joins `-Wl,` flags that stand together, and then leaves their spaces unescaped.
 fn pkg_config_of(prefix: &str, headers: &str, library: &str) -> String {
     format!(
         "prefix={prefix}\n\
@@ -33,7 +34,7 @@ fn pkg_config_of(prefix: &str, headers: &str, library: &str) -> String {
          Description: {SUMMARY}\n\
          Version: {}\n\
          Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -Wl,--enable-new-dtags -l{library}\n",
+         Libs: -Wl,--enable-new-dtags -L${{libdir}} -Wl,-rpath,${{libdir}} -l{library}\n",
         base::VERSION
     )
 }
