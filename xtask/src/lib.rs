@@ -27,8 +27,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-pub use fresh::{lock, refresh};
-use fresh::{lock_in, refresh_locking, replace, write_if_changed};
+use fresh::{lock, lock_in, refresh, refresh_locking, replace, write_if_changed};
 
 /// The top of the repository.
 pub fn root() -> &'static Path {
