@@ -34,7 +34,7 @@ fn meson_finds_a_loaded_module_by_either_method() {
                 on_four_ranks mpiexec $program
             done
         done"#;
-    with_keel_in("keel", &format!("{LOAD_MODULE}\n{script}"));
+    with_keel_in("my keel", &format!("{LOAD_MODULE}\n{script}"));
 }
 
 #[test]
