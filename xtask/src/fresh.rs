@@ -31,7 +31,22 @@ pub fn refresh(
     if is_fresh(output, inputs) { Ok(()) } else { replace(output, make) }
 }
 
-pub fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
+/// The same, under the lock `name`. That is taken only if there is work, since the guest may only
+/// read.
+pub fn refresh_locking(
+    name: &str,
+    output: &Path,
+    inputs: &[PathBuf],
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    if is_fresh(output, inputs) {
+        return Ok(());
+    }
+    let _lock = lock(name)?;
+    refresh(output, inputs, make)
+}
+
+fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
     let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let made = modified(output);
     inputs.iter().all(|input| modified(input).is_some_and(|changed| Some(changed) < made))
@@ -40,7 +55,8 @@ pub fn is_fresh(output: &Path, inputs: &[PathBuf]) -> bool {
 /// The new file goes into place in one step, so a job that is using the old one comes to no harm.
 pub fn replace(output: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     std::fs::create_dir_all(output.parent().context("an output needs a folder")?)?;
-    let draft = output.with_added_extension("new");
+    // In a shared prefix, a plainer ending could be that of somebody's own file.
+    let draft = output.with_added_extension("keel-draft");
     make(&draft)?;
     std::fs::rename(draft, output).with_context(|| format!("cannot replace {}", output.display()))
 }

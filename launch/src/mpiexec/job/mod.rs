@@ -97,14 +97,14 @@ impl Job {
         };
         Ok(Self {
             signals,
-            server: Server::new(name, super::spawn::universe_size(slots)?, has_other_hosts),
+            server: Server::new(name, birth::universe_size(slots)?, has_other_hosts),
             pool,
             fleet,
             style: options.style.clone(),
             running: BTreeMap::new(),
             has_parent: false,
             births: HashMap::new(),
-            sink: Sink::new(),
+            sink: Sink::default(),
             unacknowledged: HashMap::new(),
             tap: None,
             finishing: BTreeSet::new(),
