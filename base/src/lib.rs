@@ -2,6 +2,7 @@
 //! operating-system habits that the whole library must share.
 
 pub mod barrier;
+pub mod cache;
 pub mod cores;
 mod deadline;
 pub mod device;

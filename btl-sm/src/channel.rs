@@ -9,7 +9,8 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::cache;
+use base::cache;
+
 use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
 
 /// A stamp is a frame's number above two bits, which give its direction and make it non-zero.
@@ -20,6 +21,10 @@ const BY_BATON: u32 = 0xffff * STAMP_STEP;
 
 /// How much of the data area is fetched ahead of its use.
 const CLAIM_BYTES: usize = 2048;
+
+/// How many slots are taken back from the peer's cache at once. More are lost again to its
+/// prefetching before they are used.
+const CLAIM_SLOTS: u32 = 10;
 
 /// Totals since the ring was made, both wrapping.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -47,6 +52,8 @@ pub struct Channel {
     written: Cursor,
     /// What the peer had consumed when last asked.
     consumed: Cursor,
+    /// Where `written.slots` ends until more slots are claimed.
+    claimed: u32,
     next_sent: u32,
     incoming: Ring,
     read: Cursor,
@@ -68,6 +75,7 @@ impl Channel {
             outgoing,
             written: Cursor::default(),
             consumed: Cursor::default(),
+            claimed: 0,
             next_sent: first_stamp(side),
             incoming,
             read: Cursor::default(),
@@ -88,12 +96,15 @@ impl Channel {
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
         match len {
-            0..=INLINE_BYTES => self.push_inline(kind, len, fill),
+            0..=INLINE_BYTES => {
+                self.keep_slots_claimed();
+                self.push_inline(kind, len, fill)
+            }
             _ => self.push_long(kind, len, skip, fill),
         }
     }
 
-    /// The same, for a frame that fits a slot.
+    /// The same, for a frame that fits a slot. It may refuse although the peer has made room.
     #[inline(always)]
     pub fn push_inline(&mut self, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         let Some(slot) = self.take_slot() else { return false };
@@ -104,6 +115,7 @@ impl Channel {
             #[inline(always)]
             |bytes| fill(&mut bytes[..len]),
         );
+        self.keep_slots_claimed();
         true
     }
 
@@ -122,6 +134,7 @@ impl Channel {
         if !self.has_room(|consumed| end.wrapping_sub(consumed.bytes) <= area) {
             return false;
         }
+        self.keep_slots_claimed();
         let Some(slot) = self.take_slot() else { return false };
         // SAFETY: the peer has finished with this stretch, and nothing points it here yet.
         fill(unsafe { &mut *self.outgoing.data(position, len) });
@@ -140,10 +153,33 @@ impl Channel {
             self.held -= 1;
             return Some(self.batons[self.held & 1]);
         }
-        let (used, slots) = (self.written.slots, self.outgoing.geometry.slots);
-        self.has_room(|consumed| used.wrapping_sub(consumed.slots) < slots).then_some(())?;
+        let used = Some(self.written.slots).filter(|&used| used != self.claimed)?;
         self.written.slots = used.wrapping_add(1);
         Some(self.outgoing.slot(used))
+    }
+
+    #[inline(always)]
+    fn keep_slots_claimed(&mut self) {
+        if self.written.slots == self.claimed {
+            self.claim_slots();
+        }
+    }
+
+    /// A processor has only a few frames' stores in flight, and each frame waits for its line. Stores
+    /// that follow one another fetch their lines together. A prefetch would not do, since it leaves a
+    /// line alone that is here for reading.
+    #[cold]
+    #[inline(never)]
+    fn claim_slots(&mut self) {
+        let (first, slots) = (self.claimed, self.outgoing.geometry.slots);
+        let free = |consumed: Cursor| slots - first.wrapping_sub(consumed.slots);
+        self.has_room(|consumed| free(consumed) >= CLAIM_SLOTS);
+        let count = free(self.consumed).min(CLAIM_SLOTS);
+        for slot in (0..count).map(|at| self.outgoing.slot(first.wrapping_add(at))) {
+            // SAFETY: the rings outlive the channel, and the peer has finished with this slot.
+            unsafe { slot.as_ref().body.with_mut(|body| (*body).label = 0) };
+        }
+        self.claimed = first.wrapping_add(count);
     }
 
     #[inline(always)]
@@ -353,6 +389,7 @@ pub mod tests {
         let (mut sender, mut receiver) = pair(4, 1024);
         let start = Cursor { slots: u32::MAX - 1, bytes: u32::MAX - 639 };
         (sender.written, sender.consumed, receiver.read) = (start, start, start);
+        sender.claimed = start.slots;
         sender.next_sent = sender.next_sent.wrapping_sub(5 * STAMP_STEP);
         receiver.next_received = sender.next_sent;
         (0..=256).for_each(|len| pass(&mut sender, &mut receiver, len));

@@ -8,13 +8,14 @@
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
-use crate::cache;
+use base::cache::{self, LINE};
 
 /// Frames between two comparisons, and after one that spoke for a change.
 const SETTLED_FRAMES: u32 = 128;
 const DOUBTFUL_FRAMES: u32 = 4;
 /// Going past the caches leaves the receiver to read from memory, so it has to win by this much.
-const MARGIN: f32 = 1.5;
+/// It is kept for as long as it wins at all, so that noise does not undo it.
+const MARGIN: f32 = 1.4;
 
 #[derive(Default)]
 pub struct Copier {
@@ -38,7 +39,12 @@ impl Copier {
 
     pub fn copy(&mut self, to: &mut [u8], from: &[u8]) {
         let past_caches = self.past_caches ^ self.usual_cost.is_some();
-        let began = (self.frames_left == 0).then(Instant::now);
+        let began = (self.frames_left == 0).then(|| {
+            // Fetching the source costs the same either way, and would only blur the difference.
+            std::hint::black_box(from.iter().step_by(LINE).fold(0, |all, byte| all ^ byte));
+            fence(SeqCst);
+            Instant::now()
+        });
         if past_caches {
             cache::copy_past(to, from)
         } else {
@@ -59,7 +65,7 @@ impl Copier {
             return;
         };
         let (through, past) = if self.past_caches { (cost, usual) } else { (usual, cost) };
-        let disagrees = (past * MARGIN < through) != self.past_caches;
+        let disagrees = if self.past_caches { past > through } else { past * MARGIN < through };
         self.past_caches ^= disagrees && self.doubtful;
         self.doubtful = disagrees && !self.doubtful;
         self.frames_left = if self.doubtful { DOUBTFUL_FRAMES } else { SETTLED_FRAMES };
@@ -85,5 +91,6 @@ mod tests {
         };
         assert_eq!(ways(&[1.2, 1.2, 9.0, 0.5, 9.0]), [false; 5]);
         assert_eq!(ways(&[3.0, 0.5, 3.0, 0.5, 0.5]), [true, true, true, true, false]);
+        assert_eq!(ways(&[3.0, 3.0, 1.2, 1.2, 1.2]), [false, true, true, true, true]);
     }
 }

@@ -7,7 +7,6 @@
 //!
 //! A message costs no system call and no locked instruction while its receiver is awake.
 
-mod cache;
 mod channel;
 mod copier;
 mod doorbell;

@@ -7,9 +7,10 @@
 
 use std::ptr::NonNull;
 
+pub use base::cache::LINE;
+
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
-pub const LINE: usize = 64;
 pub const INLINE_BYTES: usize = btl::EXPRESS_BYTES;
 const PAGE: usize = 4096;
 

@@ -4,6 +4,7 @@
 //! list and its small scratch memory. Nothing is shared, so a hit needs no reference count.
 
 use std::cell::OnceCell;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use base::{Placement, Result};
@@ -78,6 +79,8 @@ impl Cache {
         track: Option<impl Track>,
     ) -> Result<Option<Collective>> {
         let (mut key, operands) = call.split(self.members, &mut self.list);
+        // This keeps them in registers. A panic leaks them.
+        let operands = ManuallyDrop::new(operands);
         key.has_board = form == Form::Blocking && self.board.is_some();
         if key.is_short()
             && let Some(mut track) = track
@@ -90,7 +93,7 @@ impl Cache {
                 return Ok(None);
             }
         }
-        self.bind(key, operands, &site).map(Some)
+        self.bind(key, ManuallyDrop::into_inner(operands), &site).map(Some)
     }
 
     /// Makes the idle collective for a call the last, if there is one, and gives its place.

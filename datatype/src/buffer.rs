@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use base::cache;
+
 use crate::copy;
 use crate::datatype::Datatype;
 
@@ -170,6 +172,20 @@ impl Buffer {
     pub fn unpack(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: unpacking only reads `bytes`.
         unsafe { self.transfer::<false>(offset, bytes.as_ptr().cast_mut(), bytes.len()) }
+    }
+
+    /// The same, for a piece of a message of `whole` bytes. One that no cache would keep goes past
+    /// them, which saves fetching what it overwrites.
+    #[inline]
+    pub fn unpack_piece(&self, offset: usize, bytes: &[u8], whole: usize) {
+        match self.as_plain().filter(|_| cache::would_be_flooded(whole) && !bytes.is_empty()) {
+            Some(plain) => {
+                let Plain { base, len } = plain.slice(offset, bytes.len());
+                // SAFETY: the buffer's maker vouched for the bytes.
+                cache::copy_past(unsafe { std::slice::from_raw_parts_mut(base, len) }, bytes);
+            }
+            None => self.unpack(offset, bytes),
+        }
     }
 
     /// Stores all of `source` at the start of this buffer.

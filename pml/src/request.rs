@@ -160,7 +160,7 @@ impl Request {
         } else if let Some(room) = self.buffer.len().checked_sub(self.done) {
             let fitting = &bytes[..bytes.len().min(room)];
             match self.buffer.residence() {
-                None => self.buffer.unpack(self.done, fitting),
+                None => self.buffer.unpack_piece(self.done, fitting, self.len),
                 Some(_) => self.fill_device(fitting),
             }
         }

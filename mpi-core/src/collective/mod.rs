@@ -5,6 +5,8 @@
 //! other, so each kind has one tag: a call that only some members refused then leaves the other
 //! kinds in step, and may be made again, as on the other MPIs.
 
+use std::mem::ManuallyDrop;
+
 use base::{Class, Error, Placement, Rank, Result};
 use coll::{Cache, Call, Collective, Form, Members, Progress, Root, Site, UserReduction};
 use datatype::Buffer;
@@ -168,14 +170,22 @@ impl Communicator {
     }
 }
 
+// A call that had to be dropped on unwinding would have to be in memory, and nothing that is known
+// of it would then fold away. Only a panic could unwind here, and that ends the process.
+
 /// A blocking collective. `reduction` is that of the call, if it has one.
 #[inline(always)]
 pub fn run(comm: &Communicator, call: Call, reduction: Option<Reduction>) -> Result<()> {
-    let mut engine = engine::lock();
+    let (call, mut engine) = (ManuallyDrop::new(call), engine::lock());
     let vigil = engine.vigil(Wait::SpinOrYield);
     let (state, pml, net) = comm.collectives.get_with(&mut engine.link);
     let track = Track::new(comm, None, vigil, pml, net);
-    match state.cache.begin(call, Form::Blocking, || site_of(comm), track)? {
+    match state.cache.begin(
+        ManuallyDrop::into_inner(call),
+        Form::Blocking,
+        || site_of(comm),
+        track,
+    )? {
         Some(collective) => finish(engine, comm, collective, reduction),
         None => Ok(()),
     }
@@ -224,7 +234,7 @@ pub fn submit(
     reduction: Option<Reduction>,
     life: Life,
 ) -> Result<Request> {
-    let mut engine = engine::lock();
+    let (call, mut engine) = (ManuallyDrop::new(call), engine::lock());
     let is_hasty = comm.collectives.get(&mut engine.link).hasty_calls != 0;
     let wait = if is_hasty { Wait::Never } else { Wait::Glance };
     let vigil = engine.vigil(wait).filter(|_| life == Life::Once);
@@ -233,7 +243,12 @@ pub fn submit(
     let calls = (state.calls + 1) % (PERSISTENT - BLOCKING);
     let tag = Tag(BLOCKING + calls);
     let track = Track::new(comm, Some(tag), vigil, pml, net);
-    let rest = state.cache.begin(call, Form::Background, || site_of(comm), track)?;
+    let rest = state.cache.begin(
+        ManuallyDrop::into_inner(call),
+        Form::Background,
+        || site_of(comm),
+        track,
+    )?;
     state.calls = calls;
     state.hasty_calls = match has_glanced && rest.is_some() {
         true => HASTY_CALLS,

@@ -267,7 +267,7 @@ pub(crate) fn inspect<R>(look: impl FnOnce(Option<&Engine>) -> R) -> R {
 }
 
 /// If the kernel has begun to refuse, the bias ends.
-pub(super) fn force_fence() -> bool {
+fn force_fence() -> bool {
     let fenced = Barrier::Threads.heavy();
     if !fenced {
         GATE.detour.fetch_or(UNBIASED, SeqCst);
@@ -275,10 +275,14 @@ pub(super) fn force_fence() -> bool {
     fenced
 }
 
-/// Whether the program's side of a handshake with the service thread needs a real fence.
-#[inline(always)]
-pub(super) fn is_unbiased() -> bool {
-    GATE.detour.load(Relaxed) & UNBIASED != 0
+/// For the service thread, between a store and a load. True means that a thread which stores and
+/// loads while it has the engine either sees this one's store, or has its own seen.
+pub(super) fn fence_holder() -> bool {
+    if GATE.detour.load(Relaxed) & UNBIASED == 0 {
+        return force_fence();
+    }
+    // SAFETY: it was just locked.
+    GATE.mutex.try_lock().then(|| unsafe { GATE.mutex.unlock() }).is_some()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence, fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -65,7 +65,7 @@ type Addition = (Option<Box<dyn Service>>, BorrowedFd<'static>);
 pub(super) fn note_work_left(need: Need, polls: u32) {
     NOTE.store((need as u64) << 32 | u64::from(polls), Relaxed);
     compiler_fence(SeqCst);
-    if WATCHING.load(Relaxed) < need as u8 || gate::is_unbiased() {
+    if WATCHING.load(Relaxed) < need as u8 {
         wake_for(need);
     }
 }
@@ -73,11 +73,8 @@ pub(super) fn note_work_left(need: Need, polls: u32) {
 #[cold]
 #[inline(never)]
 fn wake_for(need: Need) {
-    fence(SeqCst);
-    if WATCHING.load(Relaxed) < need as u8 {
-        WATCHING.fetch_max(need as u8, SeqCst);
-        wake();
-    }
+    WATCHING.fetch_max(need as u8, SeqCst);
+    wake();
 }
 
 /// Has the thread look again at what is due.
@@ -248,9 +245,9 @@ impl State {
         if note == 0 && self.next_tick.is_none() {
             // Either the program sees this and wakes the thread, or its next note is seen here.
             let watched = need_from(WATCHING.swap(Need::None as u8, SeqCst).into());
-            let fenced = gate::is_unbiased() || gate::force_fence();
+            let fenced = gate::fence_holder();
             let need = match need_from(NOTE.load(SeqCst) >> 32) {
-                _ if !fenced => Need::Urgent,
+                _ if !fenced => watched.max(Need::Soon),
                 Need::None => Need::None,
                 // A brief call's note may have replaced a more urgent one.
                 noted => noted.max(watched),

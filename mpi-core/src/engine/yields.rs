@@ -4,8 +4,9 @@
 //! it for its whole slice, whereas a rank that had slept would be let in as soon as it was woken.
 //! So after yields that lost a slice, a wait sleeps instead, for longer each time.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 const SLICE: Duration = Duration::from_millis(1);
 /// So many quick yields show that the last slow one was chance.
@@ -15,6 +16,7 @@ const LONGEST_REST: Duration = Duration::from_millis(128);
 
 #[derive(Clone, Copy, Default)]
 struct Record {
+    yields: u8,
     /// How many more quick yields it takes to forget the slow ones.
     doubts: u32,
     rest: Duration,
@@ -22,6 +24,12 @@ struct Record {
 }
 
 impl Record {
+    /// After a switch the clock is not in the caches, so only some are while all goes well.
+    fn is_next_timed(&mut self) -> bool {
+        self.yields = self.yields.wrapping_add(1);
+        self.doubts != 0 || self.yields.is_multiple_of(8)
+    }
+
     fn is_resting(&self, now: Instant) -> bool {
         self.resting_until.is_some_and(|until| now < until)
     }
@@ -34,21 +42,28 @@ impl Record {
             0 => Duration::ZERO,
             _ => (2 * self.rest).clamp(SLICE, LONGEST_REST),
         };
-        Self { doubts: CONVINCING, rest, resting_until: Some(ended + rest) }
+        Self { doubts: CONVINCING, rest, resting_until: Some(ended + rest), ..self }
     }
 }
 
-thread_local!(static RECORD: Cell<Record> = Cell::default());
+static RECORD: Mutex<Record> =
+    Mutex::new(Record { yields: 0, doubts: 0, rest: Duration::ZERO, resting_until: None });
 
-/// Whether this thread had better sleep than yield.
+/// Whether a wait had better sleep than yield.
+#[inline(never)]
 pub(super) fn are_in_vain() -> bool {
-    RECORD.get().resting_until.is_some() && RECORD.get().is_resting(Instant::now())
+    let record = RECORD.lock();
+    record.resting_until.is_some() && record.is_resting(Instant::now())
 }
 
+#[inline(never)]
 pub(super) fn yield_core() {
-    let began = Instant::now();
+    let began = RECORD.lock().is_next_timed().then(Instant::now);
     std::thread::yield_now();
-    RECORD.set(RECORD.get().after(began, Instant::now()));
+    if let Some(began) = began {
+        let mut record = RECORD.lock();
+        *record = record.after(began, Instant::now());
+    }
 }
 
 #[cfg(test)]

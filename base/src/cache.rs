@@ -1,6 +1,24 @@
-//! The instructions that steer a processor's caches, each with a portable twin.
+//! Steering a processor's caches. Each instruction for it has a portable twin.
 
-use crate::ring::LINE;
+use std::sync::LazyLock;
+
+pub const LINE: usize = 64;
+
+/// Whether so many bytes would push most of what else is there out of the largest cache.
+#[inline]
+pub fn would_be_flooded(bytes: usize) -> bool {
+    /// No question about less is worth reading a file for.
+    const LEAST_BYTES: usize = 1 << 20;
+    static LARGEST_BYTES: LazyLock<Option<usize>> = LazyLock::new(|| {
+        let size = |index| {
+            let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");
+            let kibibytes = std::fs::read_to_string(path).ok()?;
+            Some(kibibytes.trim_end().strip_suffix('K')?.parse::<usize>().ok()? << 10)
+        };
+        (0..).map_while(size).max()
+    });
+    bytes >= LEAST_BYTES && LARGEST_BYTES.is_some_and(|largest| bytes > largest / 2)
+}
 
 /// Starts to fetch a line for writing. Any address will do.
 #[inline(always)]
