@@ -24,7 +24,7 @@ const CLAIM_BYTES: usize = 2048;
 
 /// How many slots are taken back from the peer's cache at once. More are lost again to its
 /// prefetching before they are used.
-const CLAIM_SLOTS: u32 = 10;
+const CLAIM_SLOTS: u32 = 12;
 
 /// Totals since the ring was made, both wrapping.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -173,8 +173,10 @@ impl Channel {
     fn claim_slots(&mut self) {
         let (first, slots) = (self.claimed, self.outgoing.geometry.slots);
         let free = |consumed: Cursor| slots - first.wrapping_sub(consumed.slots);
-        self.has_room(|consumed| free(consumed) >= CLAIM_SLOTS);
-        let count = free(self.consumed).min(CLAIM_SLOTS);
+        // To follow a slow receiver too closely would take the lines that it is reading.
+        let margin = slots / 16;
+        self.has_room(|consumed| free(consumed) >= CLAIM_SLOTS + margin);
+        let count = free(self.consumed).saturating_sub(margin).min(CLAIM_SLOTS);
         for slot in (0..count).map(|at| self.outgoing.slot(first.wrapping_add(at))) {
             // SAFETY: the rings outlive the channel, and the peer has finished with this slot.
             unsafe { slot.as_ref().body.with_mut(|body| (*body).label = 0) };

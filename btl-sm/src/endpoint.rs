@@ -17,6 +17,8 @@ use crate::sleep::{Sleeper, Watch};
 
 /// One channel may deliver this many frames before the others get their turn.
 const BATCH: usize = 256;
+/// If no run follows one of the first so many, the sink is not taking any.
+const RUN_TRIES: usize = 4;
 
 struct Link {
     channel: Channel,
@@ -215,7 +217,7 @@ impl Transport for SmEndpoint {
         for link in &mut self.links {
             let Link { channel, peer, member, state, .. } = &mut **link;
             let peer = *peer;
-            for _ in 0..BATCH {
+            for turn in 0..BATCH {
                 let flow = channel.pop(
                     #[inline(always)]
                     |kind, bytes| sink.frame(peer, kind, bytes),
@@ -223,7 +225,7 @@ impl Transport for SmEndpoint {
                 let Some(flow) = flow else { break };
                 moved = true;
                 let is_over = flow == Flow::Pause
-                    || channel.pop_run(
+                    || turn < RUN_TRIES && channel.pop_run(
                         #[inline(always)]
                         |kind, bytes| sink.frame_if_usual(peer, kind, bytes),
                     );

@@ -1,6 +1,6 @@
 //! A blocking receive that takes the next message as it arrives, with no request and no queue.
 //!
-//! That is right only while nothing else is pending and nothing is unexpected. So the first
+//! That is right only while nothing else is pending and nothing in its context is unexpected. So the first
 //! arrival ends the attempt: any that is not the wanted one goes the ordinary way.
 
 use base::{Error, Process};
@@ -82,7 +82,7 @@ impl Pml {
         polls: u32,
     ) -> Option<(Envelope, usize)> {
         // A longer message would be kept first, and copied twice.
-        if into.size() >= btl::LONG_BYTES || self.has_work() || !self.unexpected.is_empty() {
+        if into.size() >= btl::LONG_BYTES || self.has_work() || !self.unexpected.has_none_in(pattern.context()) {
             return None;
         }
         if self.is_revoked(pattern.0.context) {

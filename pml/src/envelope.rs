@@ -41,6 +41,7 @@ impl Pattern {
         })
     }
 
+    #[inline(always)]
     pub fn context(&self) -> Context {
         self.0.context
     }

@@ -55,7 +55,7 @@ impl Pml {
         pattern: Pattern,
         into: Plain,
     ) -> Option<RequestId> {
-        let is_usual = self.unexpected.is_empty() && !self.is_troubled();
+        let is_usual = self.unexpected.has_none_in(pattern.context()) && !self.is_troubled();
         (is_usual && self.posted.has_room()).then_some(())?;
         self.requests.start_if_room(
             #[inline(always)]
@@ -81,7 +81,7 @@ impl Pml {
         wait: impl FnMut() -> bool,
     ) -> Option<(Envelope, usize)> {
         // Nothing older can then match, and nothing is kept waiting.
-        (!self.has_work() && self.unexpected.is_empty() && !self.is_troubled()).then_some(())?;
+        (!self.has_work() && self.unexpected.has_none_in(pattern.context()) && !self.is_troubled()).then_some(())?;
         let peer = self.peers.get_mut(from)?;
         // SAFETY: as in `express_send`.
         unsafe {

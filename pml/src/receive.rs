@@ -48,7 +48,7 @@ impl Pml {
         pattern: Pattern,
         into: Buffer,
     ) -> RequestId {
-        if self.unexpected.is_empty() {
+        if self.unexpected.has_none_in(pattern.context()) {
             self.post(from, pattern, into)
         } else {
             self.match_or_post(net, from, pattern, into)

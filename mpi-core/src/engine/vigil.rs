@@ -58,7 +58,7 @@ impl Vigil {
             if yields::are_in_vain() {
                 return false;
             }
-            yields::yield_core();
+            yields::yield_core().into_iter().for_each(yields::judge);
         } else {
             std::hint::spin_loop();
         }

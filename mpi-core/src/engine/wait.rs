@@ -177,7 +177,8 @@ impl Guard {
     fn rest(&mut self, idleness: &mut Idleness, focus: Focus, deadline: Option<Deadline>) {
         let now = Instant::now();
         let idle_for = now - *idleness.since.get_or_insert(now);
-        idleness.yielding = idle_for >= SPIN_FOR || self.crowded;
+        // Where there are several threads, the peer may be waiting for another on this core.
+        idleness.yielding = idle_for >= SPIN_FOR || self.crowded || self.is_shared();
         if idle_for >= YIELD_FOR || idleness.yielding && yields::are_in_vain() {
             let remaining = deadline.map(|deadline| deadline.remaining());
             let spans = [self.relieve_if_stuck(), self.link.reminder.take(), remaining];
@@ -194,7 +195,10 @@ impl Guard {
                 (None, None) => idleness.call = Some(self.aside(linger::current_call)),
             }
         } else if idleness.yielding {
-            self.aside(yields::yield_core);
+            let polls = self.polls;
+            // A turn that another thread has spent in MPI was not lost.
+            let began = self.aside(yields::yield_core).filter(|_| self.polls == polls);
+            began.into_iter().for_each(yields::judge);
         }
     }
 

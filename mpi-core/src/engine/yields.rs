@@ -56,14 +56,18 @@ pub(super) fn are_in_vain() -> bool {
     record.resting_until.is_some() && record.is_resting(Instant::now())
 }
 
+/// Gives the time at which it began, if it is one of those to be [`judge`]d.
 #[inline(never)]
-pub(super) fn yield_core() {
+pub(super) fn yield_core() -> Option<Instant> {
     let began = RECORD.lock().is_next_timed().then(Instant::now);
     std::thread::yield_now();
-    if let Some(began) = began {
-        let mut record = RECORD.lock();
-        *record = record.after(began, Instant::now());
-    }
+    began
+}
+
+#[inline(never)]
+pub(super) fn judge(began: Instant) {
+    let mut record = RECORD.lock();
+    *record = record.after(began, Instant::now());
 }
 
 #[cfg(test)]

@@ -2,11 +2,13 @@
 //!
 //! Each gives the oldest entry that matches, in amortised constant time. Entries start in a plain
 //! queue, of which only the first few are ever compared; programs that receive in the order of
-//! sending stay there and never hash. When a search passes those few, the whole queue moves into
-//! a hash index. So indexed entries are always older than queued ones, and each moves only once.
+//! sending stay there and never hash. When a search passes those few, the queue moves into a
+//! hash index, from its front. So indexed entries are always older than queued ones, and each moves
+//! only once.
 
 mod posted;
 mod ring;
+mod tally;
 mod unexpected;
 
 pub use posted::{PostedQueue, Ticket};

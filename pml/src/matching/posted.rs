@@ -7,6 +7,7 @@ use hashbrown::hash_map::Entry as Slot;
 
 use super::SCAN;
 use super::ring::Ring;
+use super::tally::Tally;
 use crate::{Envelope, Pattern, RequestId};
 
 /// A receive's place in the order of posting.
@@ -31,7 +32,10 @@ pub struct PostedQueue {
     index: HashMap<Pattern, Bucket>,
     /// How many patterns of each form the index has, so that absent forms cost no look-up.
     patterns_of_form: [usize; Pattern::FORMS],
+    /// Of the patterns in the index.
+    contexts: Tally,
     last: Ticket,
+    searches: u8,
 }
 
 impl PostedQueue {
@@ -68,7 +72,7 @@ impl PostedQueue {
         self.take_oldest_if(envelope, |_| true).or_else(|| self.search(*envelope))
     }
 
-    /// The same, if that is the oldest of all, is not in the index, and `agrees`.
+    /// The same, if that is the first in the queue and `agrees`.
     #[inline(always)]
     pub fn take_oldest_if(
         &mut self,
@@ -76,16 +80,24 @@ impl PostedQueue {
         agrees: impl FnOnce(RequestId) -> bool,
     ) -> Option<RequestId> {
         let &(pattern, Entry { request, .. }) = self.recent.front()?;
-        (self.index.is_empty() && pattern.matches(envelope) && agrees(request)).then_some(())?;
+        let is_oldest = self.index.is_empty() || self.contexts.lacks(envelope.context);
+        (is_oldest && pattern.matches(envelope) && agrees(request)).then_some(())?;
         self.recent.remove(0);
         Some(request)
     }
 
     #[inline(never)]
     fn search(&mut self, envelope: Envelope) -> Option<RequestId> {
-        let found = self.take_indexed(&envelope);
-        found.or_else(|| self.take_recent(|pattern, _| pattern.matches(&envelope))).or_else(|| {
-            (self.recent.len() > SCAN).then(|| self.index_all())?;
+        if let Some(found) = self.take_indexed(&envelope) {
+            return Some(found);
+        }
+        // Receives that stand for long on other communicators are to leave the front.
+        self.searches = self.searches.wrapping_add(1);
+        if self.recent.len() > SCAN || self.searches == 0 {
+            self.index_while(|pattern| pattern.context() != envelope.context);
+        }
+        self.take_recent(|pattern, _| pattern.matches(&envelope)).or_else(|| {
+            (self.recent.len() > SCAN).then(|| self.index_while(|_| true))?;
             self.take_indexed(&envelope)
         })
     }
@@ -98,20 +110,22 @@ impl PostedQueue {
         Some(request)
     }
 
-    fn index_all(&mut self) {
-        for &(pattern, entry) in self.recent.iter() {
+    fn index_while(&mut self, is_to_move: impl Fn(&Pattern) -> bool) {
+        while let Some(&(pattern, entry)) = self.recent.front().filter(|first| is_to_move(&first.0)) {
+            self.recent.remove(0);
             match self.index.entry(pattern) {
                 Slot::Occupied(bucket) => bucket.into_mut().rest.push_back(entry),
                 Slot::Vacant(slot) => {
                     slot.insert(Bucket { oldest: entry, rest: VecDeque::new() });
                     self.patterns_of_form[pattern.form()] += 1;
+                    self.contexts.add(pattern.context());
                 }
             }
         }
-        self.recent.clear();
     }
 
     fn take_indexed(&mut self, envelope: &Envelope) -> Option<RequestId> {
+        (!self.contexts.lacks(envelope.context)).then_some(())?;
         let (pattern, oldest) = (0..Pattern::FORMS)
             .filter(|&form| self.patterns_of_form[form] != 0)
             .map(|form| Pattern::of_form(form, envelope))
@@ -128,7 +142,7 @@ impl PostedQueue {
     /// Removes a receive that is known to be here.
     pub fn withdraw(&mut self, pattern: &Pattern, ticket: Ticket) {
         if self.take_recent(|_, each| each == ticket).is_none() {
-            self.index_all();
+            self.index_while(|_| true);
             self.remove_indexed(pattern, ticket);
         }
     }
@@ -145,6 +159,30 @@ impl PostedQueue {
         } else {
             slot.remove();
             self.patterns_of_form[pattern.form()] -= 1;
+            self.contexts.remove(pattern.context());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base::Rank;
+
+    use super::*;
+    use crate::{Context, Tag};
+
+    #[test]
+    fn a_standing_receive_soon_stops_slowing_other_communicators() {
+        let envelope = |context| Envelope { context: Context(context), source: Rank(0), tag: Tag(0) };
+        let (mut queue, standing, busy) = (PostedQueue::default(), envelope(4), envelope(8));
+        queue.push(Pattern(standing), RequestId(0));
+        for id in (1..300).map(RequestId) {
+            queue.push(Pattern(busy), id);
+            assert_eq!(queue.take(&busy), Some(id));
+        }
+        queue.push(Pattern(busy), RequestId(1));
+        queue.push(Pattern(standing), RequestId(2));
+        assert_eq!(queue.take_oldest_if(&busy, |_| true), Some(RequestId(1)));
+        assert_eq!([(); 2].map(|()| queue.take(&standing)), [0, 2].map(|id| Some(RequestId(id))));
     }
 }

@@ -68,10 +68,6 @@ impl<T: Copy> Ring<T> {
         }
         self.taken = self.taken.wrapping_add(1);
     }
-
-    pub fn clear(&mut self) {
-        self.taken = self.added;
-    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,8 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
 use super::SCAN;
-use crate::{Envelope, Pattern};
+use super::tally::Tally;
+use crate::{Context, Envelope, Pattern};
 
 /// Neighbours in a circular list, where the oldest follows the newest.
 #[derive(Clone, Copy)]
@@ -32,22 +33,30 @@ pub struct UnexpectedQueue<T> {
     recent: VecDeque<(Envelope, T)>,
     nodes: Slab<Node<T>>,
     oldest: HashMap<Pattern, u32>,
+    contexts: Tally,
+    count: usize,
 }
 
 impl<T> Default for UnexpectedQueue<T> {
     fn default() -> Self {
-        Self { recent: VecDeque::new(), nodes: Slab::new(), oldest: HashMap::new() }
+        Self { recent: VecDeque::new(), nodes: Slab::new(), oldest: HashMap::new(), contexts: Tally::default(), count: 0 }
     }
 }
 
 impl<T> UnexpectedQueue<T> {
+    /// False does not promise one.
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.recent.is_empty() && self.oldest.is_empty()
+    pub fn has_none_in(&self, context: Context) -> bool {
+        self.count == 0 || {
+            std::hint::cold_path();
+            self.contexts.lacks(context)
+        }
     }
 
     #[inline]
     pub fn push(&mut self, envelope: Envelope, message: T) {
+        self.contexts.add(envelope.context);
+        self.count += 1;
         self.recent.push_back((envelope, message));
     }
 
@@ -62,7 +71,9 @@ impl<T> UnexpectedQueue<T> {
     /// Removes the oldest message that matches.
     #[inline]
     pub fn take(&mut self, pattern: &Pattern) -> Option<(Envelope, T)> {
-        match self.find(pattern)? {
+        let place = self.find(pattern)?;
+        self.note_removal(pattern.context());
+        match place {
             Place::Recent(0) => self.recent.pop_front(),
             Place::Recent(at) => self.recent.remove(at),
             Place::Indexed(key) => Some(self.unlink(key)),
@@ -77,11 +88,18 @@ impl<T> UnexpectedQueue<T> {
         let mut keys =
             std::iter::successors(Some(older(oldest)), |&key| (key != oldest).then(|| older(key)));
         let key = keys.find(|&key| is_it(&self.nodes[key].message))?;
+        self.note_removal(envelope.context);
         Some(self.unlink(key).1)
     }
 
+    #[inline(always)]
+    fn note_removal(&mut self, context: Context) {
+        self.contexts.remove(context);
+        self.count -= 1;
+    }
+
     pub fn count(&self) -> usize {
-        self.recent.len() + self.nodes.iter().count()
+        self.count
     }
 
     /// Every message, in no particular order.

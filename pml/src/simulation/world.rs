@@ -439,7 +439,7 @@ impl World {
             // What is left is the receives that were detached and never matched.
             let left = self.model.posted.iter().filter(|(at, ..)| *at == me).count();
             assert_eq!(self.pmls[me].requests.iter().count(), left, "a request leaked");
-            assert!(self.pmls[me].unexpected.is_empty() && !self.pmls[me].has_starved_senders());
+            assert!(self.pmls[me].unexpected.count() == 0 && !self.pmls[me].has_starved_senders());
         }
     }
 }
