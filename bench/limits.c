@@ -13,18 +13,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "machine.h"
 
-enum { SAMPLES = 7, WINDOW = 64, LINE = 64, PIECE = 16 << 10, RING = 512 << 10 };
+enum { SAMPLES = 7, LINE = 64, PAGE = 4096, PIECE = 8 << 10, RING = 512 << 10 };
+/* Which of the two copies of a long message go past the caches. Each sample is of the best. */
+enum { SENDER = 1, RECEIVER = 2, WAYS = 4 };
 static const double BATCH_SECONDS = 0.015;
 
 static struct {
-    Line distance[2], meeting[2], baton, counter, written[2], read[2];
+    Line distance[2], meeting[2], baton, batons[2], counter, written[2], read[2];
     double seconds;
-    _Alignas(4096) char ring[2][RING];
+    _Alignas(PAGE) char ring[2][RING + PAGE];
 } *shared;
 
-static int rank, connection = -1;
+static int rank, way, connection = -1;
 static char *data;
 
 static void require(int holds, const char *what) {
@@ -49,10 +55,15 @@ static void baton(long turns, size_t bytes) {
     }
 }
 
-/* Each tells the other something, and waits to hear. */
+/* Each tells the other something, in the line in which it has last heard, and waits to hear. */
 static void exchange(long turns, size_t bytes) {
+    static long turn;
     (void)bytes;
-    while (turns-- > 0) meet();
+    for (long last = turn + turns; turn < last;) {
+        int own = (++turn + rank) % 2;
+        announce(&shared->batons[own], turn);
+        await(&shared->batons[1 - own], turn);
+    }
 }
 
 static void fetch(long turns, size_t bytes) {
@@ -60,21 +71,34 @@ static void fetch(long turns, size_t bytes) {
     while (rank == 0 && turns-- > 0) atomic_fetch_add(&shared->counter.value, 1);
 }
 
+static void copy(char *to, const char *from, size_t length, int is_past_caches) {
+#ifdef __SSE2__
+    if (is_past_caches && length % LINE == 0) {
+        for (size_t at = 0; at < length; at += sizeof(__m128i))
+            _mm_stream_si128((void *)(to + at), _mm_load_si128((const void *)(from + at)));
+        _mm_sfence();
+        return;
+    }
+#endif
+    (void)is_past_caches;
+    memcpy(to, from, length);
+}
+
 /* Pieces of one message go through a ring, and both cores copy at once. */
 static void through_ring(long turn, size_t bytes) {
-    static long pieces[2];
+    static long pieces[2], known_read;
     int sender = turn % 2;
     for (size_t at = 0; at < bytes; at += PIECE) {
         size_t length = bytes - at < PIECE ? bytes - at : PIECE;
         long piece = pieces[sender]++;
-        char *place = shared->ring[sender] + piece * PIECE % RING;
+        char *place = shared->ring[sender] + PAGE / 2 + piece * PIECE % RING;
         if (rank == sender) {
-            await(&shared->read[sender], piece + 1 - RING / PIECE);
-            memcpy(place, data + at, length);
+            while (known_read < piece + 1 - RING / PIECE) known_read = shared->read[sender].value;
+            copy(place, data + at, length, way & SENDER);
             announce(&shared->written[sender], piece + 1);
         } else {
             await(&shared->written[sender], piece + 1);
-            memcpy(data + at, place, length);
+            copy(data + at, place, length, way & RECEIVER);
             announce(&shared->read[sender], piece + 1);
         }
     }
@@ -106,18 +130,30 @@ static Run *limit_of(const char *kind, size_t bytes) {
     return is_short && (strcmp(kind, "barrier") == 0 || strstr(kind, "allreduce")) ? exchange : NULL;
 }
 
+static double best_seconds(Run *run, long turns, size_t bytes) {
+    double best = 1e9;
+    for (way = 0; way < (run == copies ? WAYS : 1); way++) {
+        meet();
+        double began = now();
+        run(turns, bytes);
+        double seconds = now() - began;
+        if (seconds < best) best = seconds;
+    }
+    return best;
+}
+
 static void run_case(const char *text) {
     char kind[16];
     size_t bytes;
     Run *run = sscanf(text, "%15[a-z]:%zu", kind, &bytes) == 2 ? limit_of(kind, bytes) : NULL;
     if (run == NULL) return;
-    data = calloc(bytes + 1, 1);
-    require(data != NULL, "calloc");
+    data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
+    require(data != NULL, "aligned_alloc");
+    memset(data, 1, bytes);
     for (long turns = 2, taken = -1; taken < SAMPLES;) {
         meet();
-        double before = line_nanoseconds(shared->distance, rank), began = now();
-        run(turns, bytes);
-        if (rank == 0) shared->seconds = now() - began;
+        double before = line_nanoseconds(shared->distance, rank), best = best_seconds(run, turns, bytes);
+        if (rank == 0) shared->seconds = best;
         meet();
         double seconds = shared->seconds, after = line_nanoseconds(shared->distance, rank);
         if (seconds < BATCH_SECONDS) turns *= 2;

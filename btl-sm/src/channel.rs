@@ -26,6 +26,9 @@ const CLAIM_BYTES: usize = 2048;
 /// prefetching before they are used.
 const CLAIM_SLOTS: u32 = 12;
 
+/// How many slots are given back at once, unless the ring runs empty.
+const GIVEN_SLOTS: u32 = 32;
+
 /// Totals since the ring was made, both wrapping.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Cursor {
@@ -261,7 +264,7 @@ impl Channel {
         self.find().is_some()
     }
 
-    /// Shows the oldest frame to `take`, and then gives its space back.
+    /// Shows the oldest frame to `take`, and then frees its space.
     #[inline(always)]
     pub fn pop<R>(&mut self, take: impl FnOnce(u8, &[u8]) -> R) -> Option<R> {
         self.pop_if(
@@ -311,8 +314,11 @@ impl Channel {
             }
             None => next.slots = next.slots.wrapping_add(1),
         }
-        (self.read, self.next_received) = (next, self.next_received.wrapping_add(STAMP_STEP));
-        self.give_back();
+        let has_freed_data = std::mem::replace(&mut self.read, next).bytes != next.bytes;
+        self.next_received = self.next_received.wrapping_add(STAMP_STEP);
+        if has_freed_data || baton.is_none() && self.is_time_to_give_slots() {
+            self.give_back();
+        }
         Some(result)
     }
 
@@ -357,6 +363,13 @@ impl Channel {
                 |body| look(&*body),
             )
         }
+    }
+
+    /// A sender that waits for room polls the count, so each store to it takes a trip.
+    #[inline(always)]
+    fn is_time_to_give_slots(&self) -> bool {
+        self.read.slots.is_multiple_of(GIVEN_SLOTS)
+            || !self.has_next(self.incoming.slot(self.read.slots))
     }
 
     #[inline(always)]

@@ -225,10 +225,11 @@ impl Transport for SmEndpoint {
                 let Some(flow) = flow else { break };
                 moved = true;
                 let is_over = flow == Flow::Pause
-                    || turn < RUN_TRIES && channel.pop_run(
-                        #[inline(always)]
-                        |kind, bytes| sink.frame_if_usual(peer, kind, bytes),
-                    );
+                    || turn < RUN_TRIES
+                        && channel.pop_run(
+                            #[inline(always)]
+                            |kind, bytes| sink.frame_if_usual(peer, kind, bytes),
+                        );
                 self.host.notify(|| *member, state, || channel.peer_wants_room());
                 if is_over {
                     break;

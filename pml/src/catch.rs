@@ -82,7 +82,10 @@ impl Pml {
         polls: u32,
     ) -> Option<(Envelope, usize)> {
         // A longer message would be kept first, and copied twice.
-        if into.size() >= btl::LONG_BYTES || self.has_work() || !self.unexpected.has_none_in(pattern.context()) {
+        if into.size() >= btl::LONG_BYTES
+            || self.has_work()
+            || !self.unexpected.has_none_in(pattern.context())
+        {
             return None;
         }
         if self.is_revoked(pattern.0.context) {

@@ -81,7 +81,8 @@ impl Pml {
         wait: impl FnMut() -> bool,
     ) -> Option<(Envelope, usize)> {
         // Nothing older can then match, and nothing is kept waiting.
-        (!self.has_work() && self.unexpected.has_none_in(pattern.context()) && !self.is_troubled()).then_some(())?;
+        (!self.has_work() && self.unexpected.has_none_in(pattern.context()) && !self.is_troubled())
+            .then_some(())?;
         let peer = self.peers.get_mut(from)?;
         // SAFETY: as in `express_send`.
         unsafe {

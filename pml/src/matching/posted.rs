@@ -111,7 +111,8 @@ impl PostedQueue {
     }
 
     fn index_while(&mut self, is_to_move: impl Fn(&Pattern) -> bool) {
-        while let Some(&(pattern, entry)) = self.recent.front().filter(|first| is_to_move(&first.0)) {
+        while let Some(&(pattern, entry)) = self.recent.front().filter(|first| is_to_move(&first.0))
+        {
             self.recent.remove(0);
             match self.index.entry(pattern) {
                 Slot::Occupied(bucket) => bucket.into_mut().rest.push_back(entry),
@@ -173,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_standing_receive_soon_stops_slowing_other_communicators() {
-        let envelope = |context| Envelope { context: Context(context), source: Rank(0), tag: Tag(0) };
+        let envelope =
+            |context| Envelope { context: Context(context), source: Rank(0), tag: Tag(0) };
         let (mut queue, standing, busy) = (PostedQueue::default(), envelope(4), envelope(8));
         queue.push(Pattern(standing), RequestId(0));
         for id in (1..300).map(RequestId) {

@@ -39,7 +39,13 @@ pub struct UnexpectedQueue<T> {
 
 impl<T> Default for UnexpectedQueue<T> {
     fn default() -> Self {
-        Self { recent: VecDeque::new(), nodes: Slab::new(), oldest: HashMap::new(), contexts: Tally::default(), count: 0 }
+        Self {
+            recent: VecDeque::new(),
+            nodes: Slab::new(),
+            oldest: HashMap::new(),
+            contexts: Tally::default(),
+            count: 0,
+        }
     }
 }
 
