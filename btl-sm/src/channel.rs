@@ -404,6 +404,7 @@ pub mod tests {
         let (mut sender, mut receiver) = pair(4, 1024);
         let start = Cursor { slots: u32::MAX - 1, bytes: u32::MAX - 639 };
         (sender.written, sender.consumed, receiver.read) = (start, start, start);
+        receiver.give_back();
         sender.claimed = start.slots;
         sender.next_sent = sender.next_sent.wrapping_sub(5 * STAMP_STEP);
         receiver.next_received = sender.next_sent;
