@@ -1,14 +1,14 @@
 /* `bench single|multiple [KIND:BYTES]...`: times MPI operations, the same way on any MPI.
  *
- * Rank 0 prints several samples of each case in microseconds, and at the end its peak memory. In a
- * job of two ranks a sample also has the nanoseconds that a cache line took between their cores,
- * just before and just after: a hypervisor may move the cores nearer or further at any time.
+ * Rank 0 prints several samples of each case in microseconds, and at the end its peak memory. On
+ * one host a sample also has the nanoseconds that a cache line took between two cores, just before
+ * and just after: a hypervisor may move the cores nearer or further at any time.
  *
  * What is sent has always just been written or received, as in a real program; a buffer that is
  * never touched flatters single-copy schemes. The two ends of every message carry a stamp that is
  * checked on arrival, and whole buffers are checked after each batch, outside the timing. */
 
-#define _POSIX_C_SOURCE 200809L
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
@@ -51,6 +51,8 @@ static double start(void) {
 
 /* Two cache lines that the two ranks share, or NULL. */
 static Line *lines;
+/* Whether there are more ranks than two, and their launcher has two cores. */
+static int is_on_two_cores;
 
 static void share_lines(void) {
     char name[32];
@@ -70,7 +72,38 @@ static void share_lines(void) {
     if (rank == 0) shm_unlink(name);
 }
 
+static Line own_lines[2];
+
+static void *time_lines(void *core) {
+    static double nanoseconds[2];
+    int side = core != NULL;
+    require(take_core(getppid(), side), "cannot bind a thread");
+    nanoseconds[side] = line_nanoseconds(own_lines, side);
+    return &nanoseconds[side];
+}
+
+/* Where ranks share two cores, two threads of rank 0 measure while all ranks sleep. */
+static double distance_by_threads(void) {
+    pthread_t threads[2];
+    void *result = &(double){0};
+    MPI_Barrier(WORLD);
+    memset(own_lines, 0, sizeof own_lines);
+    for (int i = 0; rank == 0 && i < 2; i++)
+        require(pthread_create(&threads[i], NULL, time_lines, i ? own_lines : NULL) == 0,
+                "cannot start a thread");
+    /* It would otherwise wake on whichever core is idle, and leave the load uneven. */
+    cpu_set_t allowed, here = {0};
+    CPU_SET(sched_getcpu(), &here);
+    require(sched_getaffinity(0, sizeof allowed, &allowed) == 0, "cannot read the binding");
+    sched_setaffinity(0, sizeof here, &here);
+    if (rank != 0) nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+    for (int i = 0; rank == 0 && i < 2; i++) pthread_join(threads[i], &result);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    return *(double *)result;
+}
+
 static double distance(void) {
+    if (is_on_two_cores) return distance_by_threads();
     if (lines == NULL) return 0;
     MPI_Barrier(WORLD);
     return line_nanoseconds(lines, rank);
@@ -460,6 +493,10 @@ int main(int argc, char **argv) {
     require(provided >= wanted, "MPI_THREAD_MULTIPLE is not provided");
     MPI_Barrier(WORLD);
     if (size == 2 && argc > 2) share_lines();
+    if (size > 2 && argc > 2) {
+        is_on_two_cores = allowed_cores(getppid()) == 2;
+        MPI_Allreduce(MPI_IN_PLACE, &is_on_two_cores, 1, MPI_INT, MPI_LAND, WORLD);
+    }
     for (int i = 2; i < argc; i++) run_case(argv[i]);
     MPI_Finalize();
     if (rank == 0) print_peak_memory();

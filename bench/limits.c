@@ -163,15 +163,6 @@ static void run_case(const char *text) {
     free(data);
 }
 
-static void take_a_core(void) {
-    cpu_set_t allowed, own;
-    CPU_ZERO(&own);
-    require(sched_getaffinity(0, sizeof allowed, &allowed) == 0, "sched_getaffinity");
-    for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed) && seen++ == rank) CPU_SET(cpu, &own);
-    require(sched_setaffinity(0, sizeof own, &own) == 0, "it needs two cores");
-}
-
 static void connect_on_loopback(int ends[2]) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     struct sockaddr *name = (struct sockaddr *)&address;
@@ -195,7 +186,7 @@ int main(int argc, char **argv) {
     require(child >= 0, "fork");
     rank = child == 0;
     connection = ends[rank];
-    take_a_core();
+    require(take_core(0, rank), "it needs two cores");
     for (int i = 2; i < argc; i++) run_case(argv[i]);
     if (rank == 0) waitpid(child, &status, 0);
     return status != 0;

@@ -27,10 +27,25 @@ static inline void await(Line *line, long least) {
         if (spins > PATIENCE) sched_yield();
 }
 
+static inline int allowed_cores(pid_t process) {
+    cpu_set_t allowed;
+    return sched_getaffinity(process, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
+}
+
+/* Binds this thread to the first, second... core that a process is allowed, and says whether it could. */
+static inline int take_core(pid_t process, int nth) {
+    cpu_set_t allowed, own;
+    CPU_ZERO(&own);
+    if (sched_getaffinity(process, sizeof allowed, &allowed) != 0) return 0;
+    for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && seen++ == nth) CPU_SET(cpu, &own);
+    return sched_setaffinity(0, sizeof own, &own) == 0;
+}
+
 /* The nanoseconds that a store takes to be seen by the other of two ranks, which both call it. */
 static inline double line_nanoseconds(Line lines[2], int rank) {
     enum { TRIES = 3, TURNS = 200 };
-    static long turn;
+    static _Thread_local long turn;
     double least = 1;
     for (int i = 0; i < TRIES; i++) {
         double began = now();

@@ -10,8 +10,10 @@ use std::ops::Range;
 use super::cases::{Case, Group};
 use super::mpis::Mpi;
 
-/// Cores count as further apart once a cache line takes this many times as long as at best.
-const FURTHER: f64 = 2.5;
+/// The distances of one table differ by less than this factor.
+const SPREAD: f64 = 1.8;
+/// A distance that was rarer gets no table.
+const LEAST_PERCENT: usize = 10;
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -43,6 +45,19 @@ fn belongs(sample: &Sample, placement: &Placement) -> bool {
     }
 }
 
+/// Cuts the distances into ranges, by taking the fullest again and again. They come in ascending order.
+fn common_ranges(mut left: Vec<f64>) -> Vec<Range<f64>> {
+    left.sort_by(f64::total_cmp);
+    let end =
+        |first: usize| left.partition_point(|&each| each < left[first] * SPREAD).max(first + 1);
+    let Some(first) = (0..left.len()).max_by_key(|&first| end(first) - first) else {
+        return Vec::new();
+    };
+    let (below, above) = (left[..first].to_vec(), left[end(first)..].to_vec());
+    let fullest = left[first]..left[end(first) - 1].next_up();
+    [common_ranges(below), vec![fullest], common_ranges(above)].concat()
+}
+
 #[derive(Default)]
 pub struct Report(HashMap<(&'static str, &'static str, Mpi), Vec<Outcome>>);
 
@@ -58,12 +73,11 @@ impl Report {
     pub fn render(&self, groups: &[(&Group, Vec<Case>)], mpis: &[Mpi]) -> String {
         let samples = self.0.values().flatten().flatten().flatten();
         let distances: Vec<_> = samples.filter_map(|sample| sample.distances).flatten().collect();
-        let border = distances.iter().copied().fold(f64::INFINITY, f64::min) * FURTHER;
         let mut text = String::new();
-        for range in [0.0..border, border..f64::INFINITY] {
+        for range in common_ranges(distances.clone()) {
             let within: Vec<_> = distances.iter().copied().filter(|d| range.contains(d)).collect();
             let percent = within.len() * 100 / distances.len().max(1);
-            if let Some(typical) = median(within).filter(|_| percent >= 5) {
+            if let Some(typical) = median(within).filter(|_| percent >= LEAST_PERCENT) {
                 let table = self.table(groups, mpis, &Some(range));
                 text += &format!(
                     "\nWhile a cache line took {typical:.0} ns between the cores \
@@ -182,6 +196,13 @@ mod tests {
             text.ends_with("0.200 | 0.300 (1 failed) | 1234  | timed out | 1.50  |\n"),
             "{text}"
         );
+    }
+
+    #[test]
+    fn a_rare_short_distance_does_not_merge_the_two_above_it() {
+        let ranges = common_ranges(vec![23.0, 58.0, 61.0, 65.0, 210.0, 235.0, 240.0, 300.0]);
+        assert_eq!(Vec::from_iter(ranges.iter().map(|range| range.start)), [23.0, 58.0, 210.0]);
+        assert!(ranges[1].contains(&65.0) && ranges[2].contains(&300.0));
     }
 
     #[test]
