@@ -6,6 +6,10 @@
 //! program that makes progress itself, it does nothing. Otherwise it borrows the engine, moves
 //! what can be moved, and sleeps on the transports' descriptors. So a rank that is idle, or that
 //! computes with nothing arriving, costs nothing.
+//!
+//! The first ticks after a wake are early, since a program that has not called for a while is likely
+//! to go back to computing. Only a whole tick without a note ends the looking, so one that calls
+//! often pays for neither early ticks nor wakes.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
@@ -43,6 +47,9 @@ impl Need {
         }
     }
 }
+
+/// Each further early tick takes twice as long as the last.
+const FIRST_TICK: Duration = Duration::from_micros(50);
 
 /// Turns of progress in one borrowing, so that the program is not kept waiting for the engine.
 const TURNS: usize = 8;
@@ -120,6 +127,7 @@ impl Thread {
             wake_fds: wake_fds.into_iter().map(lasting).collect(),
             listening: false,
             next_tick: None,
+            early_tick: None,
             last_note: 0,
         };
         // A thread inherits its mask, so there is no moment at which it could take a signal.
@@ -153,6 +161,8 @@ struct State {
     /// Whether this thread has armed the transports and waits on `wake_fds`.
     listening: bool,
     next_tick: Option<Instant>,
+    /// The span of the next tick, if that is an early one.
+    early_tick: Option<Duration>,
     last_note: u64,
 }
 
@@ -178,6 +188,7 @@ impl State {
                 if self.next_tick.is_none() {
                     self.last_note = NOTE.load(Relaxed);
                 }
+                self.early_tick = Some(FIRST_TICK);
                 self.schedule_tick();
             }
             if news {
@@ -231,7 +242,9 @@ impl State {
     }
 
     fn schedule_tick(&mut self) {
-        let tick = need_from(WATCHING.load(SeqCst).into()).tick().map(|span| Instant::now() + span);
+        let whole = need_from(WATCHING.load(SeqCst).into()).tick();
+        self.early_tick = self.early_tick.filter(|&early| Some(early) < whole);
+        let tick = self.early_tick.or(whole).map(|span| Instant::now() + span);
         self.next_tick = [self.next_tick, tick].into_iter().flatten().min();
     }
 
@@ -242,7 +255,9 @@ impl State {
         if note == 0 || !has_polled {
             self.help();
         }
-        if note == 0 && self.next_tick.is_none() {
+        let was_whole = self.early_tick.is_none();
+        self.early_tick = self.early_tick.filter(|_| note != 0).map(|span| 2 * span);
+        if note == 0 && was_whole && self.next_tick.is_none() {
             // Either the program sees this and wakes the thread, or its next note is seen here.
             let watched = need_from(WATCHING.swap(Need::None as u8, SeqCst).into());
             let fenced = gate::fence_holder();
