@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
 /// The numbers of the logical CPUs in this thread's affinity mask, ascending.
@@ -12,6 +12,18 @@ pub fn allowed() -> Vec<usize> {
         return (0..std::thread::available_parallelism().map_or(1, usize::from)).collect();
     };
     (0..CpuSet::count()).filter(|&cpu| mask.is_set(cpu) == Ok(true)).collect()
+}
+
+/// Moves this thread to a CPU, and leaves the kernel as free to move it again as it was.
+pub fn move_to(cpu: usize) -> nix::Result<()> {
+    let (me, mut only) = (Pid::from_raw(0), CpuSet::new());
+    if sched_getcpu()? != cpu {
+        let mask = sched_getaffinity(me)?;
+        only.set(cpu)?;
+        sched_setaffinity(me, &only)?;
+        sched_setaffinity(me, &mask)?;
+    }
+    Ok(())
 }
 
 /// The tightest CPU quota of this process's control groups, in whole cores and at least one.
@@ -57,6 +69,13 @@ mod tests {
             std::fs::write(path, text).unwrap();
         }
         quota_under(root.path(), memberships)
+    }
+
+    #[test]
+    fn a_move_leaves_the_mask_as_it_was() {
+        let before = allowed();
+        before.iter().for_each(|&cpu| move_to(cpu).unwrap());
+        assert_eq!(allowed(), before);
     }
 
     #[test]

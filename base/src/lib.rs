@@ -3,6 +3,7 @@
 
 pub mod barrier;
 pub mod cache;
+pub mod copier;
 pub mod cores;
 mod deadline;
 pub mod device;

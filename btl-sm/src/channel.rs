@@ -5,13 +5,21 @@
 //! brought a frame is here already. So each pair also has two slots, the *batons*, that belong to
 //! whoever last received a frame in them, and a sender that holds one uses it. Frames are
 //! numbered, and the receiver looks for the next in the ring and in the batons that it lacks.
+//!
+//! A baton also takes a frame of a few lines. The receiver asks for them all while it waits, so they
+//! travel together, where those of a cell would follow the slot.
+//!
+//! The receiver writes to each slot of the ring that it has read. The sender gets such a line back
+//! sooner than one of which both have a copy.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::cache;
+use btl::Run;
 
-use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
+use crate::cells::{Cell, Cells};
+use crate::ring::{BATON_BYTES, Baton, Body, INLINE_BYTES, LINE, Ring, Slot};
 
 /// A stamp is a frame's number above two bits, which give its direction and make it non-zero.
 const STAMP_STEP: u32 = 4;
@@ -24,7 +32,7 @@ const CLAIM_BYTES: usize = 2048;
 
 /// How many slots are taken back from the peer's cache at once. More are lost again to its
 /// prefetching before they are used.
-const CLAIM_SLOTS: u32 = 12;
+const CLAIM_SLOTS: u32 = 8;
 
 /// How many slots are given back at once, unless the ring runs empty.
 const GIVEN_SLOTS: u32 = 32;
@@ -46,8 +54,45 @@ impl Cursor {
     }
 }
 
+/// What the slot of a long frame says. The position is within the cell, or else the data area.
+#[derive(Clone, Copy)]
+struct Whereabouts {
+    position: u32,
+    cell: Option<Cell>,
+}
+
+impl Whereabouts {
+    fn write(self, bytes: &mut [u8; INLINE_BYTES]) {
+        bytes[..4].copy_from_slice(&self.position.to_ne_bytes());
+        bytes[4] = self.cell.map_or(0, |cell| cell.0 + 1);
+    }
+
+    #[inline(always)]
+    fn read(bytes: &[u8; INLINE_BYTES]) -> Self {
+        let position = u32::from_ne_bytes(std::array::from_fn(|at| bytes[at]));
+        Self { position, cell: bytes[4].checked_sub(1).map(Cell) }
+    }
+}
+
+/// A store brings a line here whole, and leaves no copy with the peer. A prefetch would not do, since
+/// it leaves a line alone that is here for reading.
+///
+/// # Safety
+/// The ring is alive, and the peer does not use the slot's body.
+#[inline(always)]
+unsafe fn seize(slot: NonNull<Slot>) {
+    // SAFETY: the caller's promise.
+    unsafe { slot.as_ref().body.with_mut(|body| (*body).label = 0) };
+}
+
 fn line_after(position: u32, len: usize) -> u32 {
     position.wrapping_add((len + LINE - 1) as u32) & !(LINE as u32 - 1)
+}
+
+#[inline(always)]
+fn has_stamp(slot: NonNull<Slot>, stamp: u32) -> bool {
+    // SAFETY: the rings outlive the channel.
+    unsafe { slot.as_ref() }.stamp.load(Acquire) == stamp
 }
 
 pub struct Channel {
@@ -64,6 +109,9 @@ pub struct Channel {
     /// The first `held` are this end's, the latest last.
     batons: [NonNull<Slot>; 2],
     held: usize,
+    /// How far the last frame received ran on beyond a baton's slot. The next is likely to as well.
+    run_on_bytes: usize,
+    cells: Cells,
 }
 
 // SAFETY: it points only into its rings, which are `Send`.
@@ -83,8 +131,10 @@ impl Channel {
             incoming,
             read: Cursor::default(),
             next_received: first_stamp(!side),
-            batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0)),
+            batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0).cast()),
             held: 1,
+            run_on_bytes: 0,
+            cells: Cells::new(rings, side),
         }
     }
 
@@ -130,6 +180,24 @@ impl Channel {
         skip: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
+        if len <= BATON_BYTES
+            && let Some(baton) = self.take_baton()
+        {
+            // SAFETY: the peer does not look at it until the stamp changes.
+            fill(unsafe { &mut *Baton::frame(baton, len).expect("it fits") });
+            self.publish(baton, kind, len, |_| {});
+            return true;
+        }
+        if let Some(cell) = self.cells.next() {
+            self.keep_slots_claimed();
+            let Some(slot) = self.take_slot() else { return false };
+            // SAFETY: the cell is this end's until the stamp changes.
+            fill(unsafe { &mut *self.cells.frame(cell, skip, len) });
+            self.cells.hand_over();
+            let place = Whereabouts { position: skip as u32, cell: Some(cell) };
+            self.publish(slot, kind, len, |bytes| place.write(bytes));
+            return true;
+        }
         let before_end = self.outgoing.before_end(self.written.bytes);
         let gap = if skip + len > before_end { before_end + skip } else { skip };
         let position = self.written.bytes.wrapping_add(gap as u32);
@@ -142,23 +210,35 @@ impl Channel {
         // SAFETY: the peer has finished with this stretch, and nothing points it here yet.
         fill(unsafe { &mut *self.outgoing.data(position, len) });
         self.written.bytes = end;
-        self.publish(slot, kind, len, |bytes| bytes[..4].copy_from_slice(&position.to_ne_bytes()));
+        self.publish(slot, kind, len, |bytes| Whereabouts { position, cell: None }.write(bytes));
         if len <= CLAIM_BYTES {
             self.claim_data(len);
         }
         true
     }
 
+    /// Whether the next long frame will be written to lines that are here already.
+    pub fn has_cell(&self) -> bool {
+        self.cells.next().is_some()
+    }
+
     /// A slot that the peer has finished with, and that is then to be published.
     #[inline(always)]
     fn take_slot(&mut self) -> Option<NonNull<Slot>> {
-        if self.held != 0 && self.next_sent & BY_BATON != 0 {
-            self.held -= 1;
-            return Some(self.batons[self.held & 1]);
+        if let Some(baton) = self.take_baton() {
+            return Some(baton);
         }
         let used = Some(self.written.slots).filter(|&used| used != self.claimed)?;
         self.written.slots = used.wrapping_add(1);
         Some(self.outgoing.slot(used))
+    }
+
+    #[inline(always)]
+    fn take_baton(&mut self) -> Option<NonNull<Slot>> {
+        (self.held != 0 && self.next_sent & BY_BATON != 0).then(|| {
+            self.held -= 1;
+            self.batons[self.held & 1]
+        })
     }
 
     #[inline(always)]
@@ -169,8 +249,7 @@ impl Channel {
     }
 
     /// A processor has only a few frames' stores in flight, and each frame waits for its line. Stores
-    /// that follow one another fetch their lines together. A prefetch would not do, since it leaves a
-    /// line alone that is here for reading.
+    /// that follow one another fetch their lines together.
     #[cold]
     #[inline(never)]
     fn claim_slots(&mut self) {
@@ -182,7 +261,7 @@ impl Channel {
         let count = free(self.consumed).saturating_sub(margin).min(CLAIM_SLOTS);
         for slot in (0..count).map(|at| self.outgoing.slot(first.wrapping_add(at))) {
             // SAFETY: the rings outlive the channel, and the peer has finished with this slot.
-            unsafe { slot.as_ref().body.with_mut(|body| (*body).label = 0) };
+            unsafe { seize(slot) };
         }
         self.claimed = first.wrapping_add(count);
     }
@@ -243,8 +322,7 @@ impl Channel {
 
     #[inline(always)]
     fn has_next(&self, slot: NonNull<Slot>) -> bool {
-        // SAFETY: the rings outlive the channel.
-        unsafe { slot.as_ref() }.stamp.load(Acquire) == self.next_received
+        has_stamp(slot, self.next_received)
     }
 
     /// The slot that has the next frame, and which baton it is.
@@ -287,19 +365,36 @@ impl Channel {
             }
             // A reply will come in the baton that left last. Asking for it as a writer would
             // brings it in one trip, ready for the next frame from here.
-            self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
+            if let Some(baton) = self.batons.get(self.held) {
+                let (start, mut offset) = (baton.as_ptr().cast::<u8>(), 0);
+                cache::claim(start);
+                while offset < self.run_on_bytes {
+                    offset += LINE;
+                    cache::claim(start.wrapping_add(offset));
+                }
+            }
             wait().then_some(())?;
         };
         // A reply's slot can travel while this frame is dealt with.
         let reply = if baton.is_some() { slot } else { self.outgoing.slot(self.written.slots) };
         cache::claim(reply.as_ptr().cast());
-        let mut next = self.read;
+        let (mut next, mut run_on_bytes, mut gained) = (self.read, 0, None);
         let result = self.with_body(
             slot,
             #[inline(always)]
             |body| {
                 let bytes = body.inline().unwrap_or_else(|| {
-                    let position = u32::from_ne_bytes(std::array::from_fn(|i| body.bytes[i]));
+                    if let Some(frame) = baton.and(Baton::frame(slot, body.len())) {
+                        run_on_bytes = body.len() - INLINE_BYTES;
+                        // SAFETY: as for the slot.
+                        return unsafe { &*frame };
+                    }
+                    let Whereabouts { position, cell } = Whereabouts::read(&body.bytes);
+                    if let Some(cell) = cell {
+                        gained = Some(cell);
+                        // SAFETY: as for the slot.
+                        return unsafe { &*self.cells.frame(cell, position as usize, body.len()) };
+                    }
                     next.bytes = line_after(position, body.len());
                     // SAFETY: as for the slot.
                     unsafe { &*self.incoming.data(position, body.len()) }
@@ -310,9 +405,16 @@ impl Channel {
         match baton {
             Some(index) => {
                 self.batons.swap(index, self.held & 1);
-                self.held += 1;
+                (self.held, self.run_on_bytes) = (self.held + 1, run_on_bytes);
             }
-            None => next.slots = next.slots.wrapping_add(1),
+            None => {
+                // SAFETY: it has not been given back.
+                unsafe { seize(slot) };
+                next.slots = next.slots.wrapping_add(1);
+            }
+        }
+        if let Some(cell) = gained {
+            self.cells.keep(cell);
         }
         let has_freed_data = std::mem::replace(&mut self.read, next).bytes != next.bytes;
         self.next_received = self.next_received.wrapping_add(STAMP_STEP);
@@ -322,34 +424,15 @@ impl Channel {
         Some(result)
     }
 
-    /// Offers `take` the short frames that follow each other in the ring, until it refuses one. They
-    /// are spared all that a single frame needs. Says whether it took any.
+    /// Offers `take` the [`Run`] of short frames that follow each other in the ring, if there is one.
+    /// They are spared all that a single frame needs. Says whether it took any.
     #[inline(always)]
-    pub fn pop_run(&mut self, take: impl FnMut(u8, &[u8]) -> bool) -> bool {
-        self.has_next(self.incoming.slot(self.read.slots)) && self.pop_begun_run(take)
-    }
-
-    #[inline(never)]
-    fn pop_begun_run(&mut self, mut take: impl FnMut(u8, &[u8]) -> bool) -> bool {
+    pub fn pop_run(&mut self, take: impl FnOnce(&mut Self)) -> bool {
         let first = self.read.slots;
-        loop {
-            let slot = self.incoming.slot(self.read.slots);
-            let is_taken = self.has_next(slot)
-                && self.with_body(
-                    slot,
-                    #[inline(always)]
-                    |body| match body.inline() {
-                        Some(bytes) => take(body.kind(), bytes),
-                        None => false,
-                    },
-                );
-            if !is_taken {
-                self.give_back();
-                return self.read.slots != first;
-            }
-            self.read.slots = self.read.slots.wrapping_add(1);
-            self.next_received = self.next_received.wrapping_add(STAMP_STEP);
+        if self.has_next(self.incoming.slot(first)) {
+            take(self);
         }
+        self.read.slots != first
     }
 
     /// For a slot that has the next frame.
@@ -375,6 +458,29 @@ impl Channel {
     #[inline(always)]
     fn give_back(&self) {
         self.incoming.control().consumed.0.store(self.read.pack(), Release);
+    }
+}
+
+impl Run for &mut Channel {
+    #[inline(always)]
+    fn take_while(self, mut accept: impl FnMut(u8, &[u8]) -> bool) {
+        let (ring, mut count, mut stamp) = (self.incoming, self.read.slots, self.next_received);
+        while has_stamp(ring.slot(count), stamp)
+            && self.with_body(
+                ring.slot(count),
+                #[inline(always)]
+                |body| match body.inline() {
+                    Some(bytes) => accept(body.kind(), bytes),
+                    None => false,
+                },
+            )
+        {
+            // SAFETY: it has not been given back.
+            unsafe { seize(ring.slot(count)) };
+            (count, stamp) = (count.wrapping_add(1), stamp.wrapping_add(STAMP_STEP));
+        }
+        (self.read.slots, self.next_received) = (count, stamp);
+        self.give_back();
     }
 }
 
@@ -424,11 +530,25 @@ pub mod tests {
 
     #[cfg(not(loom))]
     #[test]
+    fn long_replies_go_by_cell_and_one_way_traffic_by_the_data_area() {
+        let (mut a, mut b) = pair(4, 4096);
+        for len in BATON_BYTES + 1..=a.outgoing.geometry.frame_bytes() {
+            pass(&mut a, &mut b, len);
+            pass(&mut b, &mut a, len);
+        }
+        assert_eq!((a.written.bytes, b.written.bytes), (0, 0));
+        (0..3).for_each(|_| pass(&mut a, &mut b, 1000));
+        assert!(a.written.bytes > 0 && !a.has_cell());
+    }
+
+    #[cfg(not(loom))]
+    #[test]
     fn any_interleaving_keeps_each_direction_in_order() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (a, b) = pair(4, 1024);
+        let (a, b) = pair(4, 4096);
         let (mut ends, mut sent, mut received) = ([a, b], [0usize; 2], [0usize; 2]);
-        let contents = |number: usize| vec![number as u8; number * 37 % 200];
+        let contents =
+            |number: usize| vec![number as u8; number * 37 % [200, 1000][number / 50 % 2]];
         for _ in 0..200_000 {
             let end = rng.usize(0..2);
             if rng.bool() {
@@ -463,8 +583,8 @@ pub mod tests {
         let mut push = |kind| sender.push(kind, if kind == 3 { 100 } else { 8 }, 0, |_| {});
         assert_eq!([0, 1, 2, 3, 4, 5].map(&mut push), [true, true, true, true, true, false]);
         let mut kinds = Vec::from_iter(receiver.pop(|kind, _| kind));
-        assert!(!receiver.pop_run(|_, _| false));
-        assert!(receiver.pop_run(|kind, _| (kinds.push(kind), true).1));
+        assert!(!receiver.pop_run(|run| run.take_while(|_, _| false)));
+        assert!(receiver.pop_run(|run| run.take_while(|kind, _| (kinds.push(kind), true).1)));
         assert_eq!(kinds, [0, 1, 2]);
         assert_eq!([5, 6, 7].map(push), [true, true, false]);
     }
@@ -474,8 +594,9 @@ pub mod tests {
     fn a_full_data_area_refuses_until_a_frame_is_taken() {
         let (mut sender, mut receiver) = pair(16, 1024);
         let mut push = || sender.push(0, 250, 0, |_| {});
+        assert!(push() && push() && push(), "by the baton and by the two cells");
         assert_eq!([(); 5].map(|()| push()), [true, true, true, true, false]);
-        receiver.pop(|_, _| ());
+        (0..4).for_each(|_| receiver.pop(|_, _| ()).unwrap());
         assert_eq!([(); 2].map(|()| push()), [true, false]);
     }
 

@@ -4,11 +4,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use base::barrier::Barrier;
+use base::copier::Copier;
 use base::{Process, Result, error};
 use btl::{Cards, Endpoint, Express, Flow, Job, Lane, Limits, Payload, Post, Sink, Transport};
 
 use crate::channel::Channel;
-use crate::copier::Copier;
 use crate::doorbell::Doorbell;
 use crate::pinned::Pinned;
 use crate::ring::LINE;
@@ -189,11 +189,12 @@ impl Transport for SmEndpoint {
     fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
         let place = self.place(to);
         let link = &mut *self.links[place];
+        let has_cell = link.channel.has_cell();
         let fill = |out: &mut [u8]| {
             let (front, rest) = out.split_at_mut(header.len());
             front.copy_from_slice(header);
             match payload {
-                _ if link.copier.skip_if_plain() => payload.write(rest),
+                _ if has_cell || link.copier.skip_if_plain() => payload.write(rest),
                 Payload::Bytes(bytes) => link.copier.copy(rest, bytes),
                 Payload::Packed(len, pack) => {
                     self.staging.resize(self.staging.len().max(*len), 0);
@@ -225,11 +226,7 @@ impl Transport for SmEndpoint {
                 let Some(flow) = flow else { break };
                 moved = true;
                 let is_over = flow == Flow::Pause
-                    || turn < RUN_TRIES
-                        && channel.pop_run(
-                            #[inline(always)]
-                            |kind, bytes| sink.frame_if_usual(peer, kind, bytes),
-                        );
+                    || turn < RUN_TRIES && channel.pop_run(|frames| sink.run(peer, frames));
                 self.host.notify(|| *member, state, || channel.peer_wants_room());
                 if is_over {
                     break;

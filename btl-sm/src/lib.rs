@@ -7,8 +7,8 @@
 //!
 //! A message costs no system call and no locked instruction while its receiver is awake.
 
+mod cells;
 mod channel;
-mod copier;
 mod doorbell;
 mod endpoint;
 mod join;

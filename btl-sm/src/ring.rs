@@ -2,8 +2,8 @@
 //!
 //! Each frame takes one slot, a cache line whose stamp says which frame it holds. A small frame
 //! lies in the slot itself, so the receiver gets flag and bytes with one miss. A larger one lies
-//! in a circular data area and the slot points to it. A stamp is never where data has been, so
-//! nothing needs clearing. All-zero memory is an empty ring.
+//! in a cell (see `cells`) or in a circular data area, and the slot points to it. A stamp is never
+//! where data has been, so none needs clearing. All-zero memory is an empty ring.
 
 use std::ptr::NonNull;
 
@@ -12,6 +12,10 @@ pub use base::cache::LINE;
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
 pub const INLINE_BYTES: usize = btl::EXPRESS_BYTES;
+/// A core fetches about so many lines at once. `loom`'s slots are no cache lines.
+const BATON_LINES: usize = if cfg!(loom) { 1 } else { 8 };
+pub const BATON_BYTES: usize = INLINE_BYTES + (BATON_LINES - 1) * LINE;
+pub const MOST_CELLS: usize = 64;
 const PAGE: usize = 4096;
 
 #[repr(C, align(64))]
@@ -46,6 +50,22 @@ impl Body {
     }
 }
 
+/// A slot that goes back and forth (see `channel`). Its frame may run on into the lines after it.
+#[repr(C)]
+pub struct Baton {
+    slot: Slot,
+    more: std::cell::UnsafeCell<[u8; BATON_BYTES - INLINE_BYTES]>,
+}
+
+impl Baton {
+    /// The place of a frame, in the baton that has this slot.
+    #[inline(always)]
+    pub fn frame(slot: NonNull<Slot>, len: usize) -> Option<*mut [u8]> {
+        let start = slot.as_ptr().cast::<u8>().wrapping_add(LINE - INLINE_BYTES);
+        (len <= BATON_BYTES).then_some(std::ptr::slice_from_raw_parts_mut(start, len))
+    }
+}
+
 /// Twice a line, because processors fetch lines in pairs.
 #[repr(C, align(128))]
 pub struct Padded<T>(pub T);
@@ -57,8 +77,8 @@ pub struct Control {
     pub consumed: Padded<AtomicU64>,
     /// Non-zero while the sender would like to be woken when something is consumed.
     pub wants_room: Padded<AtomicU32>,
-    /// A slot that goes back and forth (see `channel`). This ring's sender has it first.
-    pub baton: Padded<Slot>,
+    /// This ring's sender has it first.
+    pub baton: Padded<Baton>,
 }
 
 /// Both counts are powers of two.
@@ -72,11 +92,12 @@ impl Geometry {
     /// Rings shrink as a host's ranks grow in number, so that what one rank can fill stays near
     /// a fixed budget and the host's total grows with its ranks, not with their square.
     ///
-    /// The largest does not fit a core's own cache, from which the peer would fetch more slowly
+    /// They are as large as that allows, since a peer fetches more slowly from a core's own cache
     /// than from a shared one.
     pub fn for_ranks(ranks: usize) -> Self {
         const BUDGET_BYTES: usize = 4 << 20;
-        let data_bytes = (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, 512 << 10);
+        let data_bytes =
+            (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, BUDGET_BYTES / 2);
         Self { slots: (data_bytes / 256).min(512) as u32, data_bytes: data_bytes as u32 }
     }
 
@@ -84,6 +105,21 @@ impl Geometry {
     /// extra line is for a header, so that a power of two is cut into whole pieces.
     pub fn frame_bytes(self) -> usize {
         (self.data_bytes as usize / 4).min(16 << 10) + LINE
+    }
+
+    /// They hold half as much as the data area.
+    pub fn cells(self) -> usize {
+        (self.data_bytes as usize / 2 / (self.frame_bytes() - LINE)).min(MOST_CELLS)
+    }
+
+    /// A frame may begin anywhere in the first line.
+    fn cell_bytes(self) -> usize {
+        self.frame_bytes() + LINE
+    }
+
+    /// The cells follow the data area.
+    fn data_and_cell_bytes(self) -> usize {
+        self.data_bytes as usize + self.cells() * self.cell_bytes()
     }
 
     /// Half a page in: some processors copy slowly to just past the source's place in its page,
@@ -94,7 +130,7 @@ impl Geometry {
     }
 
     pub fn total_bytes(self) -> usize {
-        (self.data_offset() + self.data_bytes as usize).next_multiple_of(PAGE)
+        (self.data_offset() + self.data_and_cell_bytes()).next_multiple_of(PAGE)
     }
 }
 
@@ -106,6 +142,7 @@ pub struct Ring {
     control: NonNull<Control>,
     pub geometry: Geometry,
     slot_mask: u32,
+    data_and_cell_bytes: usize,
 }
 
 // SAFETY: the memory is made to be shared, and `channel` orders all access to it.
@@ -119,7 +156,14 @@ impl Ring {
         let control = memory.cast::<Control>();
         // SAFETY: both offsets are within `total_bytes`.
         let (slots, data) = unsafe { (control.add(1).cast(), memory.add(geometry.data_offset())) };
-        Self { data, slots, control, geometry, slot_mask: geometry.slots - 1 }
+        Self {
+            data,
+            slots,
+            control,
+            geometry,
+            slot_mask: geometry.slots - 1,
+            data_and_cell_bytes: geometry.data_and_cell_bytes(),
+        }
     }
 
     #[inline(always)]
@@ -148,6 +192,13 @@ impl Ring {
         std::ptr::slice_from_raw_parts_mut(self.data.as_ptr().wrapping_add(offset), len)
     }
 
+    #[inline(always)]
+    pub fn cell(&self, place: usize, skip: usize, len: usize) -> *mut [u8] {
+        let offset = self.geometry.data_bytes as usize + place * self.geometry.cell_bytes() + skip;
+        assert!(offset + len <= self.data_and_cell_bytes, "shared memory is corrupt");
+        std::ptr::slice_from_raw_parts_mut(self.data.as_ptr().wrapping_add(offset), len)
+    }
+
     /// A ring on the heap, which it leaks.
     #[cfg(test)]
     pub fn leaked(geometry: Geometry) -> Self {
@@ -158,14 +209,15 @@ impl Ring {
         let control = Control {
             consumed: Padded(AtomicU64::new(0)),
             wants_room: Padded(AtomicU32::new(0)),
-            baton: Padded(slot()),
+            baton: Padded(Baton { slot: slot(), more: [0; _].into() }),
         };
         Self {
-            data: NonNull::from(vec![0u8; geometry.data_bytes as usize].leak()).cast(),
+            data: NonNull::from(vec![0u8; geometry.data_and_cell_bytes()].leak()).cast(),
             slots: NonNull::from(Vec::from_iter((0..geometry.slots).map(|_| slot())).leak()).cast(),
             control: NonNull::from(Box::leak(Box::new(control))),
             geometry,
             slot_mask: geometry.slots - 1,
+            data_and_cell_bytes: geometry.data_and_cell_bytes(),
         }
     }
 }
@@ -182,7 +234,7 @@ mod tests {
     #[test]
     fn a_rank_can_fill_little_more_than_its_budget() {
         for ranks in 2..=256 {
-            assert!(Geometry::for_ranks(ranks).total_bytes() * ranks <= 6 << 20, "{ranks}");
+            assert!(Geometry::for_ranks(ranks).total_bytes() * ranks <= 8 << 20, "{ranks}");
         }
     }
 }

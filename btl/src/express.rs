@@ -16,6 +16,12 @@ pub struct Lane(pub NonNull<()>);
 // SAFETY: only its transport follows it, which has one caller at a time.
 unsafe impl Send for Lane {}
 
+/// Frames of one peer that have arrived in a row.
+pub trait Run {
+    /// Shows each to `accept`, and removes it unless that refuses, which ends the run.
+    fn take_while(self, accept: impl FnMut(u8, &[u8]) -> bool);
+}
+
 pub trait Express {
     /// As [`Transport::send`](crate::Transport::send), but the frame is never held back.
     ///

@@ -25,7 +25,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use base::{Error, Process, Result, Secret, Settings};
-pub use express::{EXPRESS_BYTES, Express, Lane};
+pub use express::{EXPRESS_BYTES, Express, Lane, Run};
 pub use loopback::Loopback;
 pub use rdma::{Access, DeviceBytes, Key, Pin, Rdma, Way};
 
@@ -111,12 +111,10 @@ pub unsafe trait Sink {
     /// A whole frame. The bytes have no particular alignment.
     fn frame(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Flow;
 
-    /// Takes a frame only if that needs no call, and says whether it did. A transport may offer it
-    /// those that follow a first in a stream, and is done with the peer for this poll if any is taken.
+    /// Takes as many frames as need no call. A transport may offer it those that follow a first in a
+    /// stream, and is done with the peer for this poll if any is taken.
     #[inline(always)]
-    fn frame_if_usual(&mut self, _from: Process, _kind: u8, _bytes: &[u8]) -> bool {
-        false
-    }
+    fn run(&mut self, _from: Process, _frames: impl Run) {}
 
     /// Where a direct transfer is to be written. `None` means that nobody asked for it, and the
     /// transport then gives the peer up as lost.

@@ -14,7 +14,7 @@ use crate::call::{Call, Operands};
 use crate::dash::Track;
 use crate::executor::Collective;
 use crate::select::{Needs, select};
-use crate::shape::{Key, Members, SLAB_BYTES, Shape, Site, board_bytes};
+use crate::shape::{Family, Key, Members, SLAB_BYTES, Shape, Site, TURNS, board_bytes};
 
 const CAPACITY: usize = 16;
 
@@ -38,8 +38,8 @@ pub struct Cache {
     list: Vec<usize>,
     site: OnceCell<(Site, Option<Placement>)>,
     board: Option<Box<[Buffer; 2]>>,
-    /// Whether the next phase writes its second half.
-    is_turned: bool,
+    /// The phases that it has had, modulo [`TURNS`]. An odd one writes its second half.
+    turn: u8,
     /// The blocking calls that would have used one.
     wishes: u8,
 }
@@ -53,7 +53,7 @@ impl Cache {
             list: Vec::new(),
             site: OnceCell::new(),
             board: None,
-            is_turned: false,
+            turn: 0,
             wishes: 0,
         }
     }
@@ -82,6 +82,9 @@ impl Cache {
         // This keeps them in registers. A panic leaks them.
         let operands = ManuallyDrop::new(operands);
         key.has_board = form == Form::Blocking && self.board.is_some();
+        if key.family == Family::Alltoall && key.has_board && !key.is_short() {
+            key.turn = self.turn;
+        }
         if key.is_short()
             && let Some(mut track) = track
             && let Some(idle) = self.bring_forward(&key)
@@ -130,8 +133,8 @@ impl Cache {
     #[inline(never)]
     fn lend_board(&mut self, collective: &mut Collective) {
         let mut halves = self.board.as_deref().expect("the plan was made for one").clone();
-        halves.rotate_left(self.is_turned.into());
-        collective.bind_board(halves, self.is_turned);
+        halves.rotate_left((self.turn % 2).into());
+        collective.bind_board(halves, self.turn);
     }
 
     /// For each blocking collective that has run. It says yes at most once, and to every rank after
@@ -159,7 +162,7 @@ impl Cache {
     #[inline]
     pub fn recycle(&mut self, mut collective: Collective) {
         if collective.has_seat() {
-            self.is_turned ^= collective.leave_board() % 2 == 1;
+            self.turn = (self.turn + (collective.leave_board() % usize::from(TURNS)) as u8) % TURNS;
         }
         collective.unbind();
         if self.idle.len() == CAPACITY {

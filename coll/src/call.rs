@@ -215,6 +215,7 @@ impl<'a> Call<'a> {
             varying,
             in_place,
             has_board: false,
+            turn: 0,
             root,
             input: input.len(),
             output: output.len(),

@@ -12,8 +12,9 @@ use crate::scratch::PRIVATE_BYTES;
 /// The messages of a [`Port`](crate::Port), where they take no request. Each method does all or
 /// nothing, and says which.
 pub trait Track {
-    /// It is told the [`kind`](crate::Collective::kind) of the collective first.
-    fn begin(&mut self, _kind: u8) {}
+    /// It is told the [`kind`](crate::Collective::kind) of the collective first, and how many
+    /// messages are to come.
+    fn begin(&mut self, _kind: u8, _receives: u32) {}
 
     fn send(&mut self, to: Peer, data: Plain) -> bool;
 
@@ -38,7 +39,10 @@ enum Move {
 }
 
 /// A plan's steps but for its waits, each with its place in the plan.
-pub(crate) struct Course(Vec<(Move, u32)>);
+pub(crate) struct Course {
+    moves: Vec<(Move, u32)>,
+    pub receives: u32,
+}
 
 fn span(region: Region) -> Option<Span> {
     let area = match region.area {
@@ -76,7 +80,8 @@ impl Course {
             };
             moves.push((next, place));
         }
-        Some(Self(moves))
+        let receives = plan.steps.iter().filter(|step| is_receive(step)).count() as u32;
+        Some(Self { moves, receives })
     }
 
     /// Gives the step that it has stopped at, if it has not come to the end.
@@ -90,7 +95,7 @@ impl Course {
         let view =
             |Span { area, start, len }| areas[usize::from(area)].slice(start.into(), len.into());
         let buffer = |span| Buffer::from(view(span));
-        for &(each, place) in &self.0 {
+        for &(each, place) in &self.moves {
             let is_done = match each {
                 Move::Send(to, data) => track.send(to, view(data)),
                 Move::Receive(from, into) => track.receive(from, view(into)),

@@ -131,9 +131,13 @@ impl State {
                 }
             }
             Step::Copy { from, to } => {
+                let is_to_board = matches!(to.area, Area::Board(_));
                 let (from, to) = (memory.view(from), memory.view(to));
                 if from.len() <= to.len() {
-                    to.copy_from(&from);
+                    match self.memory.seat.as_mut().filter(|_| is_to_board) {
+                        Some(seat) => seat.write(&to, &from),
+                        None => to.copy_from(&from),
+                    }
                     self.note(from.check().and(to.check()));
                 } else {
                     self.fail(truncated(from.len(), to.len()));
@@ -338,7 +342,7 @@ impl Collective {
         };
         // SAFETY: as in `bind`.
         let scratch = unsafe { Plain::new(memory.scratch.as_ptr(), memory.scratch.len()) };
-        track.begin(key.family as u8);
+        track.begin(key.family as u8, course.receives);
         let stop = course.run(&[input, output, scratch], kernel, track);
         *next = stop.unwrap_or(0);
         stop.is_none()
@@ -382,12 +386,11 @@ impl Collective {
         self.0.memory.seat.is_some()
     }
 
-    /// The first half is the one that its first phase writes, and the second of the board if that
-    /// `is_turned`.
-    pub(crate) fn bind_board(&mut self, halves: [Buffer; 2], is_turned: bool) {
+    /// The first half is the one that its first phase writes.
+    pub(crate) fn bind_board(&mut self, halves: [Buffer; 2], turn: u8) {
         let State { key, memory, .. } = &mut *self.0;
         let len = if key.in_place || key.family == Family::Bcast { key.output } else { key.input };
-        memory.seat.iter_mut().for_each(|seat| seat.begin(halves.clone(), len, is_turned));
+        memory.seat.iter_mut().for_each(|seat| seat.begin(halves.clone(), len, turn));
     }
 
     /// Once it is done. Returns how many phases it has taken.

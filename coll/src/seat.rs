@@ -1,12 +1,14 @@
 //! What a collective that uses the board needs beyond its plan. See `algorithm::board`.
 
+use base::copier::Copier;
 use datatype::Buffer;
 
 use crate::plan::{Plan, WINDOW};
+use crate::shape::TURNS;
 
 const UNLIKE: u64 = u64::MAX;
 
-/// A rank's length and half, or [`UNLIKE`]; and whether it has failed. Each stands for all that
+/// A rank's length and turn, or [`UNLIKE`]; and whether it has failed. Each stands for all that
 /// the rank has heard from.
 type Stamp = [u64; 2];
 
@@ -18,17 +20,34 @@ pub(crate) struct Seat {
     /// The plan that is not running: that with messages, unless it has fallen back.
     pub other_plan: Plan,
     pub has_fallen_back: bool,
+    copier: Copier,
 }
 
 impl Seat {
     pub fn new(with_messages: Plan) -> Self {
         let (halves, stamps) = (std::array::from_fn(|_| Buffer::empty()), [[0; 2]; _]);
-        Self { halves, stamps, other_plan: with_messages, has_fallen_back: false }
+        Self {
+            halves,
+            stamps,
+            other_plan: with_messages,
+            has_fallen_back: false,
+            copier: Copier::default(),
+        }
     }
 
-    pub fn begin(&mut self, halves: [Buffer; 2], len: usize, is_turned: bool) {
+    pub fn begin(&mut self, halves: [Buffer; 2], len: usize, turn: u8) {
         self.halves = halves;
-        self.stamps.fill([(len as u64) << 1 | u64::from(is_turned), 0]);
+        self.stamps.fill([len as u64 * u64::from(TURNS) + u64::from(turn), 0]);
+    }
+
+    /// Copies to a region of the board that is long enough.
+    pub fn write(&mut self, region: &Buffer, data: &Buffer) {
+        let (Some(start), Some(data)) = (region.as_contiguous(), data.as_plain()) else {
+            return region.copy_from(data);
+        };
+        // SAFETY: the plan checker shows that nothing else uses the region in this phase.
+        let region = unsafe { std::slice::from_raw_parts_mut(start, region.len()) };
+        self.copier.copy_in_frames(&mut region[..data.size()], data.bytes());
     }
 
     pub fn stamp(&mut self, index: u8, has_failed: bool) -> Buffer {

@@ -41,6 +41,9 @@ pub struct Site {
 /// Each rank's part of each half of a board. Both stay in a core's own cache, or nearly.
 pub(crate) const SLAB_BYTES: usize = 256 << 10;
 
+/// After so many phases, each half of a board has been used in each of its two layouts.
+pub(crate) const TURNS: u8 = 4;
+
 pub fn board_bytes(size: u32) -> usize {
     2 * size as usize * SLAB_BYTES
 }
@@ -71,6 +74,8 @@ pub(crate) struct Key {
     pub in_place: bool,
     /// Whether there is a board, and no other collective can be using it.
     pub has_board: bool,
+    /// For an all-to-all, the phases that the board has had, modulo [`TURNS`].
+    pub turn: u8,
     pub root: Option<Root>,
     /// Packed bytes in [`Area::Input`].
     pub input: usize,

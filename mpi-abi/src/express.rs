@@ -1,30 +1,30 @@
 //! What an export with the flag `express` tries before it decodes anything. See
 //! [`mpi_core::express`]. Each function has the name of the body that it stands before.
 
-use datatype::Plain;
+use mpi_core::express::{self, Message};
 use mpi_core::request::Request;
 use mpi_core::types::Type;
-use mpi_core::{Comm, Communicator, express, lifecycle};
+use mpi_core::{Communicator, lifecycle};
 
 use crate::abi::CStatus;
+use crate::abi::constants::named;
 use crate::args::{Address, Count, Handle, Int, Out, PeerArg, StatusOut, TagArg};
 
-/// A message's buffer and communicator, if it has at most `most` bytes.
 #[inline(always)]
-fn message<'a>(
+fn message(
     (buf, count, datatype): (Address, Count<impl Int>, Handle<Type>),
-    most: usize,
+    peer: PeerArg,
     comm: Handle<Communicator>,
-) -> Option<(Plain, &'a Comm)> {
-    let data = buf.plain_items(count.0.wide() as usize, datatype.peek()?)?;
-    if data.size() > most || !lifecycle::is_running() {
-        return None;
-    }
-    Some((data, comm.peek()?))
+) -> Message<Handle<Type>, Handle<Communicator>> {
+    // `MPI_IN_PLACE` is in the first page or the last, where no buffer is usual.
+    const _: () = assert!(named("MPI_IN_PLACE").unsigned_abs() < 4096);
+    Message { base: buf.pointer(), count: count.0.wide() as isize, datatype, peer: peer.0, comm }
 }
 
+/// # Safety
+/// All are the program's arguments.
 #[inline(always)]
-pub fn send(
+pub unsafe fn send(
     buf: Address,
     count: Count<impl Int>,
     datatype: Handle<Type>,
@@ -32,12 +32,12 @@ pub fn send(
     tag: TagArg,
     comm: Handle<Communicator>,
 ) -> Option<()> {
-    let (data, comm) = message((buf, count, datatype), pml::EXPRESS_SEND_BYTES, comm)?;
-    express::send(comm, to.0, tag.0, data)
+    // SAFETY: the caller's promise.
+    unsafe { express::send(message((buf, count, datatype), to, comm), tag.0) }
 }
 
 /// # Safety
-/// `request` is the program's argument.
+/// As for [`send`].
 #[inline(always)]
 pub unsafe fn isend(
     buf: Address,
@@ -49,12 +49,14 @@ pub unsafe fn isend(
     request: *mut Handle<Request>,
 ) -> Option<()> {
     // SAFETY: the caller's promise.
-    let request = unsafe { Out::if_given(request) }?;
-    send(buf, count, datatype, to, tag, comm).map(|()| request.set(Request::DONE.into()))
+    unsafe {
+        let request = Out::if_given(request)?;
+        send(buf, count, datatype, to, tag, comm).map(|()| request.set(Request::DONE.into()))
+    }
 }
 
 /// # Safety
-/// `status` is the program's argument.
+/// As for [`send`].
 #[inline(always)]
 pub unsafe fn recv(
     buf: Address,
@@ -65,13 +67,14 @@ pub unsafe fn recv(
     comm: Handle<Communicator>,
     status: *mut CStatus,
 ) -> Option<()> {
-    let (into, comm) = message((buf, count, datatype), express::MOST_RECEIVED_BYTES, comm)?;
-    let status = StatusOut::if_valid(status)?;
-    express::receive(comm, from.0, tag.get(), into).map(|received| status.set(received))
+    let (message, status) =
+        (message((buf, count, datatype), from, comm), StatusOut::if_valid(status)?);
+    // SAFETY: the caller's promise.
+    unsafe { express::receive(message, tag.get()) }.map(|received| status.set(received))
 }
 
 /// # Safety
-/// `request` is the program's argument.
+/// As for [`send`].
 #[inline(always)]
 pub unsafe fn irecv(
     buf: Address,
@@ -82,14 +85,16 @@ pub unsafe fn irecv(
     comm: Handle<Communicator>,
     request: *mut Handle<Request>,
 ) -> Option<()> {
+    let message = message((buf, count, datatype), from, comm);
     // SAFETY: the caller's promise.
-    let request = unsafe { Out::if_given(request) }?;
-    let (into, comm) = message((buf, count, datatype), usize::MAX, comm)?;
-    express::start_receive(comm, from.0, tag.get(), into).map(|new| request.set(new.into()))
+    unsafe {
+        let request = Out::if_given(request)?;
+        express::start_receive(message, tag.get()).map(|new| request.set(new.into()))
+    }
 }
 
 /// # Safety
-/// Both are the program's arguments.
+/// As for [`send`].
 #[inline(always)]
 pub unsafe fn wait(request: *mut Handle<Request>, status: *mut CStatus) -> Option<()> {
     // SAFETY: the caller's promise.

@@ -98,6 +98,12 @@ impl Group {
         }
     }
 
+    /// The first and the count, if the members follow one another.
+    #[inline(always)]
+    pub(crate) fn as_range(&self) -> Option<(Process, u32)> {
+        self.list.is_none().then_some((Process(self.first), self.size))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Process> {
         (0..self.size).map(|rank| self.process(Rank(rank)))
     }

@@ -123,6 +123,7 @@ impl State {
             return Ok(());
         }
         IN_USE.store(false, Release);
+        <crate::Communicator as crate::Kind>::table().forget();
         let launcher = &facts().launcher;
         let outcome = match self.member.take_if(|_| leaves) {
             Some(member) => member.leave(Parting::Together),

@@ -56,12 +56,17 @@ pub type Shared<T> = Arc<Object<T>>;
 /// How many objects of a kind are found with a single load.
 const NEAR: usize = 128;
 
+/// Neither a number of 32 bits nor an address.
+const NO_HANDLE: usize = usize::MAX / 3;
+
 pub struct Table<T: Kind> {
     /// The first slots again.
     near: [AtomicPtr<Object<T>>; NEAR],
     /// An outgrown array is leaked, since a reader may still be in it.
     slots: AtomicPtr<AtomicPtr<Object<T>>>,
     capacity: AtomicUsize,
+    /// See [`is_recent`](Self::is_recent).
+    recent: AtomicUsize,
     /// Held for every change.
     spare: Mutex<Spare>,
 }
@@ -79,6 +84,7 @@ impl<T: Kind> Table<T> {
             near: [const { AtomicPtr::new(null_mut()) }; NEAR],
             slots: AtomicPtr::new(null_mut()),
             capacity: AtomicUsize::new(0),
+            recent: AtomicUsize::new(NO_HANDLE),
             spare: Mutex::new(Spare { freed: Vec::new(), used: 0 }),
         }
     }
@@ -92,7 +98,24 @@ impl<T: Kind> Table<T> {
         }
     }
 
+    /// Whether this is the last handle that it was told to remember, and no object has come or gone
+    /// since.
+    #[inline(always)]
+    pub(crate) fn is_recent(&self, handle: usize) -> bool {
+        self.recent.load(Relaxed) == handle
+    }
+
+    #[inline(always)]
+    pub(crate) fn remember(&self, handle: usize) {
+        self.recent.store(handle, Relaxed);
+    }
+
+    pub(crate) fn forget(&self) {
+        self.remember(NO_HANDLE);
+    }
+
     fn set(&self, index: u32, object: *mut Object<T>) {
+        self.forget();
         let slots = [self.near.get(index as usize), self.slots().get(index as usize)];
         slots.into_iter().flatten().for_each(|slot| slot.store(object, Release));
     }

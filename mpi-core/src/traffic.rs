@@ -1,7 +1,7 @@
 //! How many bytes a transport has carried, Keel's headers included. It costs one addition a frame.
 
 use base::{Error, Process};
-use btl::{Flow, Post, Sink};
+use btl::{Flow, Post, Run, Sink};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Traffic {
@@ -19,6 +19,20 @@ impl Traffic {
     }
 }
 
+struct MeteredRun<'a, R>(R, &'a mut Traffic);
+
+impl<R: Run> Run for MeteredRun<'_, R> {
+    #[inline(always)]
+    fn take_while(self, mut accept: impl FnMut(u8, &[u8]) -> bool) {
+        let mut total = 0;
+        self.0.take_while(
+            #[inline(always)]
+            |kind, bytes| accept(kind, bytes).then(|| total += bytes.len() as u64).is_some(),
+        );
+        self.1.received += total;
+    }
+}
+
 /// A sink that counts what passes through it.
 pub(crate) struct Metered<'a, S>(pub &'a mut S, pub &'a mut Traffic);
 
@@ -31,12 +45,8 @@ unsafe impl<S: Sink> Sink for Metered<'_, S> {
     }
 
     #[inline(always)]
-    fn frame_if_usual(&mut self, from: Process, kind: u8, bytes: &[u8]) -> bool {
-        let is_taken = self.0.frame_if_usual(from, kind, bytes);
-        if is_taken {
-            self.1.received += bytes.len() as u64;
-        }
-        is_taken
+    fn run(&mut self, from: Process, frames: impl Run) {
+        self.0.run(from, MeteredRun(frames, self.1));
     }
 
     fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8> {

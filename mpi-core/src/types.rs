@@ -13,6 +13,12 @@ use crate::{Kind, Object, Shared, own_table};
 /// No data lies below this address, so data that seems to is at an offset from a null pointer.
 const FIRST_PAGE: usize = 4096;
 
+/// Whether it is in neither the first page nor the kernel's half, where constants stand for buffers.
+#[inline(always)]
+pub(crate) fn is_ordinary(address: *mut u8) -> bool {
+    address.addr() as isize >= FIRST_PAGE as isize
+}
+
 pub struct Type {
     pub map: Datatype,
     /// The size, if the type is committed and any number of items are plain bytes from the
@@ -142,12 +148,18 @@ impl Type {
     /// # Safety
     /// As for [`Buffer::new`].
     #[inline(always)]
-    pub unsafe fn plain_buffer(&self, base: *mut u8, count: usize) -> Option<Plain> {
+    unsafe fn plain_buffer(&self, base: *mut u8, count: usize) -> Option<Plain> {
         let each = self.plain_bytes.load(Relaxed) as isize;
         let len = (count as isize).checked_mul(each).filter(|&len| len > 0)?;
-        let is_usual = base.addr() as isize >= FIRST_PAGE as isize && !accel::is_on();
+        let is_usual = is_ordinary(base) && !accel::is_on();
         // SAFETY: the caller's promise.
         is_usual.then(|| unsafe { Plain::new(base, len as usize) })
+    }
+
+    /// The size of an item, if any number of them are contiguous and ready for use.
+    #[inline(always)]
+    pub(crate) fn plain_bytes(&self) -> Option<u32> {
+        Some(self.plain_bytes.load(Relaxed)).filter(|&bytes| bytes != 0)
     }
 
     #[inline(never)]

@@ -4,7 +4,7 @@
 //! same call to `progress` then serves. Nothing in a frame is trusted to be in range.
 
 use base::{Error, Process, error};
-use btl::{Flow, Sink};
+use btl::{Flow, Run, Sink};
 
 use crate::failure::Buffers;
 use crate::receive::{Data, Message, SMALL_BYTES};
@@ -31,7 +31,7 @@ unsafe impl Sink for Arrivals<'_> {
             pml.keep(from, envelope, payload.len(), payload, None);
             return Flow::Continue;
         };
-        if pml.requests.finish_plain(id, from, envelope, payload) {
+        if pml.requests.finish_plain(id, envelope, payload) {
             pml.earn_back(from, payload.len());
         } else {
             pml.begin(id, from, envelope, payload.len(), payload, None);
@@ -41,8 +41,8 @@ unsafe impl Sink for Arrivals<'_> {
     }
 
     #[inline(always)]
-    fn frame_if_usual(&mut self, from: Process, kind: u8, bytes: &[u8]) -> bool {
-        self.0.express_arrival(from, kind, bytes).is_some()
+    fn run(&mut self, from: Process, frames: impl Run) {
+        self.0.express_arrivals(from, frames);
     }
 
     fn landing(&mut self, from: Process, target: u32, len: usize) -> Option<*mut u8> {

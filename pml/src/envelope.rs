@@ -64,9 +64,15 @@ impl Pattern {
 
     #[inline(always)]
     pub(crate) fn matches(&self, envelope: &Envelope) -> bool {
+        let admits = |own: u32, other: u32| {
+            own == other || {
+                std::hint::cold_path();
+                own == ANY
+            }
+        };
         self.0.context == envelope.context
-            && (self.0.source == envelope.source || self.0.source.0 == ANY)
-            && (self.0.tag == envelope.tag || self.0.tag.0 == ANY)
+            && admits(self.0.source.0, envelope.source.0)
+            && admits(self.0.tag.0, envelope.tag.0)
     }
 }
 

@@ -4,7 +4,7 @@
 //! form, which the caller then uses.
 
 use base::Process;
-use btl::{EXPRESS_BYTES, Express};
+use btl::{EXPRESS_BYTES, Express, Run};
 use datatype::Plain;
 
 use crate::request::{Phase, Request};
@@ -101,18 +101,22 @@ impl Pml {
         }
     }
 
-    /// Gives a frame to the oldest receive, if it is a whole message that suits it.
-    #[inline(always)]
-    pub(crate) fn express_arrival(&mut self, from: Process, kind: u8, bytes: &[u8]) -> Option<()> {
-        let (envelope, payload) = wire::read_eager(kind, bytes)?;
-        let peer = self.peers.get_mut(from)?;
-        let owed = self.flow.owed_after(peer, payload.len())?;
-        self.posted.take_oldest_if(
-            &envelope,
+    /// Gives each frame to the oldest receive, for as long as it is a whole message that suits it.
+    #[inline(never)]
+    pub(crate) fn express_arrivals(&mut self, from: Process, frames: impl Run) {
+        let mut earned = 0;
+        frames.take_while(
             #[inline(always)]
-            |id| self.requests.finish_plain(id, from, envelope, payload),
-        )?;
-        peer.owed = owed;
-        Some(())
+            |kind, bytes| {
+                let Some((envelope, payload)) = wire::read_eager(kind, bytes) else { return false };
+                let taken = self.posted.take_oldest_if(
+                    &envelope,
+                    #[inline(always)]
+                    |id| self.requests.finish_plain(id, envelope, payload),
+                );
+                taken.inspect(|_| earned += flow::cost(payload.len())).is_some()
+            },
+        );
+        self.owe(from, earned);
     }
 }

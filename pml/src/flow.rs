@@ -105,8 +105,13 @@ impl Pml {
     /// Notes that an eager message no longer takes up space.
     #[inline(always)]
     pub(crate) fn earn_back(&mut self, from: Process, len: usize) {
+        self.owe(from, cost(len));
+    }
+
+    #[inline(always)]
+    pub(crate) fn owe(&mut self, from: Process, credit: usize) {
         let peer = self.peers.entry(from);
-        peer.owed += cost(len);
+        peer.owed += credit;
         if peer.owed >= self.flow.most_owed {
             self.repay(from);
         }

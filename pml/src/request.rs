@@ -51,7 +51,8 @@ pub enum Phase {
     Complete {
         cancelled: bool,
     },
-    /// Complete, and known to be the caller's, contiguous and without an [`Extra`].
+    /// Complete, and known to be the caller's, contiguous and without an [`Extra`]. Only what its
+    /// status needs has been recorded.
     Delivered,
 }
 
@@ -227,22 +228,17 @@ impl Requests {
     /// Completes a posted receive with a whole message, in the usual case that it is contiguous,
     /// has room and is still wanted. Says whether it was so.
     #[inline(always)]
-    pub fn finish_plain(
-        &mut self,
-        id: RequestId,
-        from: Process,
-        envelope: Envelope,
-        bytes: &[u8],
-    ) -> bool {
+    pub fn finish_plain(&mut self, id: RequestId, envelope: Envelope, bytes: &[u8]) -> bool {
         let Some(request) = self.slab.get_mut(id.0) else { return false };
-        let is_usual = request.owner == Owner::Caller && request.extra.is_none();
-        let plain = request.buffer.as_plain().filter(|_| is_usual);
-        if !plain.is_some_and(|plain| plain.unpack_if_room(bytes)) {
+        if request.owner != Owner::Caller || request.extra.is_some() {
+            std::hint::cold_path();
             return false;
         }
-        (request.peer, request.envelope) = (Some(from), envelope);
-        (request.len, request.done) = (bytes.len(), bytes.len());
-        request.phase = Phase::Delivered;
+        if !request.buffer.as_plain().is_some_and(|plain| plain.unpack_if_room(bytes)) {
+            return false;
+        }
+        (request.envelope.source, request.envelope.tag) = (envelope.source, envelope.tag);
+        (request.phase, request.done) = (Phase::Delivered, bytes.len());
         self.unfinished -= 1;
         true
     }

@@ -144,6 +144,11 @@ impl Case {
         if self.size < 8 { 2 * self.size + 1 } else { self.size + 1 }
     }
 
+    /// Each comes with some count and size.
+    fn turn(&self) -> u8 {
+        ((self.size / 2 + self.count) % usize::from(crate::shape::TURNS)) as u8
+    }
+
     pub fn is_rooted(&self) -> bool {
         matches!(self.family, Family::Bcast | Family::Gather | Family::Scatter | Family::Reduce)
     }
@@ -380,7 +385,7 @@ impl Case {
         let hosts = self.placement();
         then(&Shape {
             members,
-            key: Key { grain: unit, has_board: self.has_board, ..key },
+            key: Key { grain: unit, has_board: self.has_board, turn: self.turn(), ..key },
             list: &list,
             hosts: hosts.as_ref(),
             site: self.site,

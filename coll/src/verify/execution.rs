@@ -161,7 +161,7 @@ fn forced(
     let half = |half: &mut [Unit; BOARD_UNITS]| unsafe {
         Buffer::contiguous(half.as_mut_ptr().cast(), 8 * BOARD_UNITS)
     };
-    collective.bind_board(board.each_mut().map(half), false);
+    collective.bind_board(board.each_mut().map(half), 0);
     collective
 }
 

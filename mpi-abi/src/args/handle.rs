@@ -6,6 +6,7 @@ use base::{Class, Error, Result, error};
 use datatype::Basic;
 use mpi_core::attribute::Keyval;
 use mpi_core::errhandler::{Blame, Errhandler, Handled};
+use mpi_core::express::Name;
 use mpi_core::op::Operator;
 use mpi_core::p2p::Claim;
 use mpi_core::request::Request;
@@ -125,16 +126,22 @@ impl<K: Family + Kind> Handle<K> {
         unsafe { Object::lookup(self.index()?) }.ok_or_else(|| self.invalid())
     }
 
-    /// The same, unless it is invalid or has yet to be made.
-    #[inline(always)]
-    pub fn peek<'a>(self) -> Option<&'a Object<K>> {
-        // SAFETY: as for `get`.
-        unsafe { Object::peek(Target::index::<K>(self.0.bits())?) }
-    }
-
     /// The name that the program gave the object. The null handle has its own.
     pub fn name(self, of: impl Fn(&K) -> &parking_lot::Mutex<String>) -> Result<String> {
         Ok(if self.is_null() { K::NULL.to_owned() } else { of(self.get()?).lock().clone() })
+    }
+}
+
+impl<K: Family + Kind> Name<K> for Handle<K> {
+    #[inline(always)]
+    fn bits(self) -> usize {
+        self.0.bits()
+    }
+
+    #[inline(always)]
+    fn peek<'a>(self) -> Option<&'a Object<K>> {
+        // SAFETY: as for `get`.
+        unsafe { Object::peek(Target::index::<K>(self.0.bits())?) }
     }
 }
 
@@ -229,6 +236,11 @@ impl Handle<Request> {
     #[inline(always)]
     pub fn request(self) -> Result<Option<Request>> {
         if self.is_null() { Ok(None) } else { self.index().map(|index| Some(Request(index))) }
+    }
+
+    #[inline(always)]
+    pub fn is(self, request: Request) -> bool {
+        self.0 == Self::from(request).0
     }
 
     /// `None` if it is null or invalid.

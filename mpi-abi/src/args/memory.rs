@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use base::{Error, Result, error, fail};
-use datatype::{Buffer, Plain};
+use datatype::Buffer;
 use mpi_core::types::Type;
 
 use super::{Decode, Int, null};
@@ -44,15 +44,6 @@ impl Address {
     #[inline(always)]
     pub fn items(self, count: usize, datatype: &Type) -> Result<Buffer> {
         self.items_at(0, count, datatype)
-    }
-
-    /// See [`Type::plain_buffer`]. A negative count, cast to `usize`, gives `None`.
-    #[inline(always)]
-    pub fn plain_items(self, count: usize, datatype: &Type) -> Option<Plain> {
-        // `MPI_IN_PLACE` is in the first page or the last, where no buffer is plain.
-        const _: () = assert!(named("MPI_IN_PLACE").unsigned_abs() < 4096);
-        // SAFETY: as in `items_at`.
-        unsafe { datatype.plain_buffer(self.0, count) }
     }
 
     /// The items that start `offset` bytes further on.

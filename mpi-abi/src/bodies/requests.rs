@@ -79,6 +79,17 @@ impl<H: Handles> Batch for Arrays<'_, H> {
     }
 
     #[inline(always)]
+    fn is(&self, index: usize, request: Request) -> bool {
+        self.handles.at(index).is(request)
+    }
+
+    #[inline(always)]
+    fn complete_plain(&mut self, index: usize, status: Status) {
+        self.handles.clear(index);
+        self.statuses.set_at(index, status);
+    }
+
+    #[inline(always)]
     fn complete(&mut self, index: usize, nth: usize, completion: Completion) {
         if completion.freed {
             self.handles.clear(index);

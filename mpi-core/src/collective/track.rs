@@ -33,7 +33,8 @@ impl<'a> Track<'a> {
 
 impl coll::Track for Track<'_> {
     #[inline(always)]
-    fn begin(&mut self, kind: u8) {
+    fn begin(&mut self, kind: u8, receives: u32) {
+        self.vigil.is_gathering = receives > 1;
         self.tag.get_or_insert(Tag(kind.into()));
     }
 

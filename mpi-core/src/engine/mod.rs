@@ -31,6 +31,7 @@ pub(crate) use vigil::{Vigil, Wait};
 pub use wait::Patience;
 
 use crate::buffered::Copies;
+use crate::express::Recent;
 use crate::failure::Failures;
 use crate::registry::Transports;
 use crate::request::Tasks;
@@ -49,6 +50,7 @@ pub struct Link {
 pub struct Engine {
     pub link: Link,
     pub(crate) tasks: Tasks,
+    pub(crate) recent: Recent,
     /// Whether this host's ranks outnumber its cores, so that spinning only delays the others.
     crowded: bool,
     /// How often the program has made progress, by which the service thread sees that it does.
@@ -66,6 +68,7 @@ impl Engine {
         Self {
             link: Link { pml, net, copies: Copies::default(), failures, reminder: None },
             tasks: Tasks::default(),
+            recent: Recent::default(),
             crowded,
             polls: 0,
             vigils: 0,

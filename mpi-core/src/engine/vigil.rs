@@ -25,16 +25,32 @@ pub(crate) enum Wait {
 pub(crate) struct Vigil {
     looks_left: u32,
     yields: bool,
+    /// Whether several ranks are awaited. After a yield, those on this core have had their turn and
+    /// the others are having theirs, so it spins a little rather than lose another round.
+    pub is_gathering: bool,
+    spins_left: u32,
 }
 
 impl Engine {
+    /// For a receiver that has caught up with a burst. To look again at once would take from the
+    /// sender each line that it is about to write.
+    pub(crate) fn let_senders_get_ahead(&self) {
+        const PAUSES: u32 = 16;
+        if !self.crowded && self.link.pml.has_work() {
+            (0..PAUSES).for_each(|_| std::hint::spin_loop());
+        }
+    }
+
     /// `None` if the call should make progress in full.
     #[inline(always)]
     pub(crate) fn vigil(&mut self, wait: Wait) -> Option<Vigil> {
         self.vigils = self.vigils.wrapping_add(1);
         let is_due = self.vigils.is_multiple_of(CALLS_PER_POLL);
-        (!is_due && self.tasks.is_idle() && !self.link.net.has_unsent()).then_some(())?;
         let yields = wait == Wait::SpinOrYield && self.crowded;
+        if is_due && yields {
+            yields::spread_out();
+        }
+        (!is_due && self.tasks.is_idle() && !self.link.net.has_unsent()).then_some(())?;
         let looks_left = match wait {
             _ if yields => YIELDS,
             _ if self.crowded => 0,
@@ -42,7 +58,7 @@ impl Engine {
             Wait::Glance => GLANCES,
             Wait::Spin | Wait::SpinOrYield => SPINS_PER_LOOK,
         };
-        Some(Vigil { looks_left, yields })
+        Some(Vigil { looks_left, yields, is_gathering: false, spins_left: 0 })
     }
 }
 
@@ -53,15 +69,19 @@ impl Vigil {
         if self.looks_left == 0 || gate::is_wanted() {
             return false;
         }
-        self.looks_left -= 1;
-        if self.yields {
-            if yields::are_in_vain() {
-                return false;
-            }
-            yields::yield_core().into_iter().for_each(yields::judge);
+        if !self.yields {
+            self.looks_left -= 1;
+        } else if self.spins_left != 0 {
+            self.spins_left -= 1;
+        } else if yields::are_in_vain() {
+            return false;
         } else {
-            std::hint::spin_loop();
+            yields::yield_core().into_iter().for_each(yields::judge);
+            self.looks_left -= 1;
+            self.spins_left = if self.is_gathering { SPINS_PER_LOOK } else { 0 };
+            return true;
         }
+        std::hint::spin_loop();
         true
     }
 }

@@ -70,6 +70,20 @@ pub(super) fn judge(began: Instant) {
     *record = record.after(began, Instant::now());
 }
 
+/// Takes this rank to its own share of the cores. A round lasts as long as the core with the most
+/// ranks needs, and the kernel is slow to even out processes that keep yielding.
+#[cold]
+#[inline(never)]
+pub(super) fn spread_out() {
+    let (facts, cores) = (crate::lifecycle::facts(), base::cores::allowed());
+    if let Ok(place) = facts.neighbours.binary_search(&facts.me)
+        && (2..facts.neighbours.len()).contains(&cores.len())
+    {
+        // It works where it is, too.
+        let _ = base::cores::move_to(cores[place % cores.len()]);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -46,8 +46,13 @@ pub trait Batch {
     /// `None` also for an invalid one.
     fn get_if_valid(&self, index: usize) -> Option<Request>;
 
+    fn is(&self, index: usize, request: Request) -> bool;
+
     /// Takes the outcome of the request at `index`. It is the `nth` that this call reports.
     fn complete(&mut self, index: usize, nth: usize, completion: Completion);
+
+    /// The same, for one that has succeeded and is gone, in a call that reports on all.
+    fn complete_plain(&mut self, index: usize, status: Status);
 }
 
 impl Guard {
@@ -130,9 +135,11 @@ impl Engine {
     /// Uses a request up if it is a send or a receive that has succeeded in the usual way.
     #[inline(always)]
     pub(crate) fn take_plain(&mut self, request: Request) -> Option<Status> {
-        if request == Request::DONE {
-            return Some(Status::EMPTY);
-        }
+        if request == Request::DONE { Some(Status::EMPTY) } else { self.take_message(request) }
+    }
+
+    #[inline(always)]
+    fn take_message(&mut self, request: Request) -> Option<Status> {
         let (envelope, len) = self.link.pml.take_plain(request.message_id())?;
         Some(Status::of_message(envelope, len))
     }
@@ -142,25 +149,28 @@ impl Engine {
     /// Does so from `first` on, and gives the index of the first that it cannot use up.
     #[inline(never)]
     fn take_plain_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
-        for index in first..batch.size() {
-            let done = |status| Completion { status, failure: None, freed: true };
-            match batch.get_if_valid(index) {
-                Some(Request::DONE) => batch.complete(index, index, done(Status::EMPTY)),
-                Some(request) if let Some(status) = self.take_plain(request) => {
-                    batch.complete(index, index, done(status));
-                }
-                _ => return index,
+        let mut index = first;
+        while index < batch.size() {
+            if batch.is(index, Request::DONE) {
+                batch.complete_plain(index, Status::EMPTY);
+            } else if let Some(status) =
+                batch.get_if_valid(index).and_then(|it| self.take_message(it))
+            {
+                batch.complete_plain(index, status);
+            } else {
+                break;
             }
+            index += 1;
         }
-        batch.size()
+        index
     }
 
     /// Whether each is a plain send or receive, running or not.
     #[inline(never)]
     fn are_plain(&self, batch: &impl Batch) -> bool {
-        let is_plain =
-            |each: Request| each == Request::DONE || self.link.pml.owns(each.message_id());
-        (0..batch.size()).all(|index| batch.get_if_valid(index).is_some_and(is_plain))
+        let is_owned = |each: Request| self.link.pml.owns(each.message_id());
+        (0..batch.size())
+            .all(|at| batch.is(at, Request::DONE) || batch.get_if_valid(at).is_some_and(is_owned))
     }
 }
 
@@ -179,6 +189,9 @@ pub fn one(request: Request, patience: Patience, consume: Consume) -> Result<Opt
     let state = engine.look_for(patience, focus_on(request), |engine| engine.settled(request));
     Ok(state.transpose()?.map(|state| engine.report(request, state, consume)))
 }
+
+/// With so many requests still to complete, a short pause delays none that matters.
+const BURST: usize = 8;
 
 /// Completes every request or, if some are running and it must not wait, none. Says which.
 #[inline(always)]
@@ -215,6 +228,9 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
         }
         if index == batch.size() {
             return Ok(true);
+        }
+        if index != 0 && batch.size() - index >= BURST {
+            engine.let_senders_get_ahead();
         }
         let completion =
             engine.wait_and_collect(batch, &mut lookout, batch.get(index)?, consume)?;

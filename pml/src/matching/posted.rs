@@ -80,7 +80,10 @@ impl PostedQueue {
         agrees: impl FnOnce(RequestId) -> bool,
     ) -> Option<RequestId> {
         let &(pattern, Entry { request, .. }) = self.recent.front()?;
-        let is_oldest = self.index.is_empty() || self.contexts.lacks(envelope.context);
+        let is_oldest = self.index.is_empty() || {
+            std::hint::cold_path();
+            self.contexts.lacks(envelope.context)
+        };
         (is_oldest && pattern.matches(envelope) && agrees(request)).then_some(())?;
         self.recent.remove(0);
         Some(request)

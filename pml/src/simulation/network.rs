@@ -100,6 +100,14 @@ fn peer_of(lane: Lane) -> Process {
     Process(lane.0.addr().get() as u32 - 1)
 }
 
+struct RunOfOne<'a>(u8, &'a [u8], &'a mut bool);
+
+impl btl::Run for RunOfOne<'_> {
+    fn take_while(self, mut accept: impl FnMut(u8, &[u8]) -> bool) {
+        *self.2 = accept(self.0, self.1);
+    }
+}
+
 impl Express for Port<'_> {
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         assert!(len <= btl::EXPRESS_BYTES && self.has_lane(to));
@@ -186,7 +194,10 @@ impl Transport for Port<'_> {
                 match item {
                     Item::Frame(kind, bytes) => {
                         net.log.push(Event::Frame(peer, Header::read(kind, &bytes).unwrap().0));
-                        let is_taken = net.rng.bool() && sink.frame_if_usual(peer, kind, &bytes);
+                        let mut is_taken = false;
+                        if net.rng.bool() {
+                            sink.run(peer, RunOfOne(kind, &bytes, &mut is_taken));
+                        }
                         if !is_taken
                             && sink.frame(peer, kind, &bytes) == Flow::Pause
                             && net.rng.bool()

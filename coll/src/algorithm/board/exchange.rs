@@ -13,24 +13,33 @@ pub fn allgather(shape: &Shape, plan: &mut Plan) {
         plan.copy(given.slice(start, len), writing(shape, plan, shape.rank()).slice(0, len));
         plan.copy(given.slice(start, len), clipped(own, start, len));
         end_phase(shape, plan);
-        collect(shape, plan, 0, (start, len));
+        collect(shape, plan, (start, len), |plan, peer| reading(shape, plan, peer));
     }
 }
 
 /// As many copies as messages take, but through memory that stays in the caches.
+///
+/// Two ranks swap their slots each time that a half comes round. So each writes where it has last
+/// read, and has no lines to take back from another core.
 pub fn alltoall(shape: &Shape, plan: &mut Plan) {
     let (rank, share) = (shape.rank(), share_of_slab(shape));
     let block_bytes = shape.source().len / shape.size();
-    for (start, len) in at_least_one(block_bytes, share) {
+    for (phase, (start, len)) in at_least_one(block_bytes, share).enumerate() {
+        let is_swapped = (usize::from(shape.key.turn) + phase) & 2 != 0;
+        let slot =
+            |slab: fn(&Shape, &Plan, usize) -> Region, plan: &Plan, from: usize, to: usize| {
+                let (owner, other) = if is_swapped { (to, from) } else { (from, to) };
+                slab(shape, plan, owner).slice(other * share, len)
+            };
         for peer in 0..shape.size() {
             let place = match peer == rank {
                 true => clipped(shape.output_block(rank), start, len),
-                false => writing(shape, plan, rank).slice(peer * share, len),
+                false => slot(writing, plan, rank, peer),
             };
             plan.copy(shape.source().slice(peer * block_bytes + start, len), place);
         }
         end_phase(shape, plan);
-        collect(shape, plan, rank * share, (start, len));
+        collect(shape, plan, (start, len), |plan, peer| slot(reading, plan, peer, rank));
     }
 }
 
@@ -39,10 +48,15 @@ fn at_least_one(len: usize, each: usize) -> impl Iterator<Item = (usize, usize)>
     pieces(len, each).chain((len == 0).then_some((0, 0)))
 }
 
-/// Reads a piece of each other rank's block, which lies at `place` in its slab.
-fn collect(shape: &Shape, plan: &mut Plan, place: usize, (start, len): (usize, usize)) {
+/// Reads a piece of each other rank's block, from the start of its `place`.
+fn collect(
+    shape: &Shape,
+    plan: &mut Plan,
+    (start, len): (usize, usize),
+    place: impl Fn(&Plan, usize) -> Region,
+) {
     for peer in (1..shape.size()).map(|distance| (shape.rank() + distance) % shape.size()) {
-        let piece = reading(shape, plan, peer).slice(place, len);
+        let piece = place(plan, peer).slice(0, len);
         plan.copy(piece, clipped(shape.output_block(peer), start, len));
     }
 }

@@ -69,7 +69,7 @@ impl Shapes {
         let (varying, in_place, has_board) = (false, false, false);
         Shape {
             members: Members { rank: Rank(rank as u32), size: ranks as u32, remote_size: None },
-            key: Key { family, varying, in_place, has_board, root, input, output, grain },
+            key: Key { family, varying, in_place, has_board, turn: 0, root, input, output, grain },
             list: &self.list,
             hosts: self.hosts.as_ref(),
             site: Site::default(),

@@ -1,21 +1,27 @@
-//! How long frames get into a ring: through the caches, or past them.
+//! How long frames get into memory that another core will read: through the caches, or past them.
 //!
 //! Between cores that share a cache, plain stores are the fastest. Between chiplets or sockets,
 //! taking each line back from the receiver's cache costs far more than going through memory.
 //! Which holds differs by peer and changes when a process or a virtual core moves, so now and
-//! then one frame is timed each way.
+//! then one frame is timed each way. Writer and reader work at once, so a way costs what the slower
+//! takes. Through the caches that is the writer; past them it may be the reader.
 
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
-use base::cache::{self, LINE};
+use crate::cache::{self, LINE};
 
 /// Frames between two comparisons, and after one that spoke for a change.
 const SETTLED_FRAMES: u32 = 128;
 const DOUBTFUL_FRAMES: u32 = 4;
-/// Going past the caches leaves the receiver to read from memory, so it has to win by this much.
-/// It is kept for as long as it wins at all, so that noise does not undo it.
-const MARGIN: f32 = 1.4;
+/// Going past the caches has to win by this much. It is kept for as long as it wins at all, so that
+/// noise does not undo it.
+const MARGIN: f32 = 1.2;
+
+fn fetch(bytes: &[u8]) {
+    std::hint::black_box(bytes.iter().step_by(LINE).fold(0, |all, byte| all ^ byte));
+    fence(SeqCst);
+}
 
 #[derive(Default)]
 pub struct Copier {
@@ -41,8 +47,7 @@ impl Copier {
         let past_caches = self.past_caches ^ self.usual_cost.is_some();
         let began = (self.frames_left == 0).then(|| {
             // Fetching the source costs the same either way, and would only blur the difference.
-            std::hint::black_box(from.iter().step_by(LINE).fold(0, |all, byte| all ^ byte));
-            fence(SeqCst);
+            fetch(from);
             Instant::now()
         });
         if past_caches {
@@ -54,9 +59,24 @@ impl Copier {
             None => self.frames_left -= 1,
             Some(began) => {
                 fence(SeqCst);
-                self.learn(began.elapsed().as_secs_f32() / from.len() as f32);
+                let mut slower = began.elapsed();
+                if past_caches {
+                    let began = Instant::now();
+                    fetch(to);
+                    slower = slower.max(began.elapsed());
+                }
+                self.learn(slower.as_secs_f32() / from.len() as f32);
             }
         }
+    }
+
+    /// The same for any length, which it cuts into frames.
+    pub fn copy_in_frames(&mut self, to: &mut [u8], from: &[u8]) {
+        const FRAME_BYTES: usize = 16 << 10;
+        let ((whole, rest), (source, source_rest)) =
+            (to.as_chunks_mut::<FRAME_BYTES>(), from.as_chunks::<FRAME_BYTES>());
+        rest.copy_from_slice(source_rest);
+        whole.iter_mut().zip(source).for_each(|(to, from)| self.copy(to, from));
     }
 
     fn learn(&mut self, cost: f32) {
@@ -89,8 +109,8 @@ mod tests {
         let mut ways = |costs: &[f32]| -> Vec<bool> {
             costs.iter().map(|&through| compare(copier, through, 1.0)).collect()
         };
-        assert_eq!(ways(&[1.2, 1.2, 9.0, 0.5, 9.0]), [false; 5]);
+        assert_eq!(ways(&[1.1, 1.1, 9.0, 0.5, 9.0]), [false; 5]);
         assert_eq!(ways(&[3.0, 0.5, 3.0, 0.5, 0.5]), [true, true, true, true, false]);
-        assert_eq!(ways(&[3.0, 3.0, 1.2, 1.2, 1.2]), [false, true, true, true, true]);
+        assert_eq!(ways(&[3.0, 3.0, 1.1, 1.1, 1.1]), [false, true, true, true, true]);
     }
 }

@@ -4,65 +4,60 @@
 //! `None`, and the caller then makes the call in its general form, which also finds any error.
 //! Since nothing is called on the way, next to nothing is saved or restored.
 
+mod recent;
+
 use base::{Process, Rank};
 use btl::Transport;
 use datatype::Plain;
 use pml::{Envelope, Pattern, Tag};
+pub(crate) use recent::Recent;
+pub use recent::{Message, Name};
 
-use crate::comm::Plane;
 use crate::engine::{self, Engine, Link, Wait};
 use crate::request::Request;
+use crate::types::Type;
 use crate::{Communicator, Status};
 
 /// A receive with more room expects a message that takes several frames, or an offer.
-pub const MOST_RECEIVED_BYTES: usize = btl::LONG_BYTES - 1;
-
-impl Communicator {
-    #[inline(always)]
-    fn peer_if_valid(&self, rank: i32) -> Option<(Rank, Process)> {
-        let rank = Rank(rank as u32);
-        Some((rank, self.peers().process_if_member(rank)?))
-    }
-
-    /// A tag of `None` is any.
-    #[inline(always)]
-    fn pattern_if_valid(&self, from: i32, tag: Option<i32>) -> Option<(Process, Pattern)> {
-        let (rank, process) = self.peer_if_valid(from)?;
-        let tag = match tag {
-            Some(tag) => Some(Tag(tag.try_into().ok()?)),
-            None => None,
-        };
-        Some((process, Pattern::new(self.id().plane(Plane::PointToPoint), Some(rank), tag)))
-    }
-}
+const MOST_RECEIVED_BYTES: usize = btl::LONG_BYTES - 1;
 
 /// A standard send, which is then complete.
+///
+/// # Safety
+/// The message's items are valid until the operation is complete.
 #[inline(always)]
-pub fn send(comm: &Communicator, to: i32, tag: i32, data: Plain) -> Option<()> {
-    let ((_, to), tag) = (comm.peer_if_valid(to)?, Tag(tag.try_into().ok()?));
+pub unsafe fn send(
+    message: Message<impl Name<Type>, impl Name<Communicator>>,
+    tag: i32,
+) -> Option<()> {
     engine::briefly(
         #[inline(always)]
-        |engine| {
-            let Link { pml, net, .. } = &mut engine.link;
-            let context = comm.id().plane(Plane::PointToPoint);
-            let envelope = Envelope { context, source: comm.rank(), tag };
+        |Engine { link: Link { pml, net, .. }, recent, .. }| {
+            // SAFETY: the caller's promise.
+            let (data, to) = unsafe { recent.resolve(&message, pml::EXPRESS_SEND_BYTES) }?;
+            let tag = Tag(tag.try_into().ok()?);
+            let envelope = Envelope { context: recent.context, source: recent.rank, tag };
             // SAFETY: they are of one engine.
             unsafe { pml.express_send(net, to, envelope, data) }
         },
     )
 }
 
+/// A tag of `None` is any.
+///
+/// # Safety
+/// As for [`send`].
 #[inline(always)]
-pub fn start_receive(
-    comm: &Communicator,
-    from: i32,
+pub unsafe fn start_receive(
+    message: Message<impl Name<Type>, impl Name<Communicator>>,
     tag: Option<i32>,
-    into: Plain,
 ) -> Option<Request> {
-    let (from, pattern) = comm.pattern_if_valid(from, tag)?;
     engine::briefly(
         #[inline(always)]
         |engine| {
+            // SAFETY: the caller's promise.
+            let (into, from) = unsafe { engine.recent.resolve(&message, isize::MAX as usize) }?;
+            let pattern = engine.pattern_if_valid(message.peer, tag)?;
             let request = Request::message(engine.link.pml.express_post(from, pattern, into)?);
             engine.note_new_request();
             Some(request)
@@ -70,16 +65,34 @@ pub fn start_receive(
     )
 }
 
+/// # Safety
+/// As for [`send`].
 #[inline(always)]
-pub fn receive(comm: &Communicator, from: i32, tag: Option<i32>, into: Plain) -> Option<Status> {
-    let (from, pattern) = comm.pattern_if_valid(from, tag)?;
+pub unsafe fn receive(
+    message: Message<impl Name<Type>, impl Name<Communicator>>,
+    tag: Option<i32>,
+) -> Option<Status> {
     engine::briefly(
         #[inline(always)]
-        |engine| engine.receive_at_once(from, pattern, into),
+        |engine| {
+            // SAFETY: the caller's promise.
+            let (into, from) = unsafe { engine.recent.resolve(&message, MOST_RECEIVED_BYTES) }?;
+            engine.receive_at_once(from, engine.pattern_if_valid(message.peer, tag)?, into)
+        },
     )
 }
 
 impl Engine {
+    /// For a member of the recent communicator.
+    #[inline(always)]
+    fn pattern_if_valid(&self, from: i32, tag: Option<i32>) -> Option<Pattern> {
+        let tag = match tag {
+            Some(tag) => Some(Tag(tag.try_into().ok()?)),
+            None => None,
+        };
+        Some(Pattern::new(self.recent.context, Some(Rank(from as u32)), tag))
+    }
+
     #[inline(always)]
     pub(crate) fn receive_at_once(
         &mut self,
