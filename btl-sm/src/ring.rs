@@ -28,7 +28,7 @@ pub struct Slot {
 pub struct Body {
     /// The length above the kind's eight bits.
     pub label: u32,
-    /// The frame, or its position in the data area.
+    /// The frame, or its start if it runs on in a baton, or else where it is.
     pub bytes: [u8; INLINE_BYTES],
 }
 
@@ -89,8 +89,8 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// Rings shrink as a host's ranks grow in number, so that what one rank can fill stays near
-    /// a fixed budget and the host's total grows with its ranks, not with their square.
+    /// Rings shrink as a host's ranks grow in number, so that what one rank can fill stays within
+    /// twice a fixed budget and the host's total grows with its ranks, not with their square.
     ///
     /// They are as large as that allows, since a peer fetches more slowly from a core's own cache
     /// than from a shared one.
@@ -232,7 +232,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rank_can_fill_little_more_than_its_budget() {
+    fn a_rank_can_fill_at_most_twice_its_budget() {
         for ranks in 2..=256 {
             assert!(Geometry::for_ranks(ranks).total_bytes() * ranks <= 8 << 20, "{ranks}");
         }

@@ -14,7 +14,7 @@ use crate::call::{Call, Operands};
 use crate::dash::Track;
 use crate::executor::Collective;
 use crate::select::{Needs, select};
-use crate::shape::{Family, Key, Members, SLAB_BYTES, Shape, Site, TURNS, board_bytes};
+use crate::shape::{Key, Members, SLAB_BYTES, Shape, Site, TURNS, board_bytes};
 
 const CAPACITY: usize = 16;
 
@@ -82,7 +82,7 @@ impl Cache {
         // This keeps them in registers. A panic leaks them.
         let operands = ManuallyDrop::new(operands);
         key.has_board = form == Form::Blocking && self.board.is_some();
-        if key.family == Family::Alltoall && key.has_board && !key.is_short() {
+        if key.swaps_slots() {
             key.turn = self.turn;
         }
         if key.is_short()

@@ -389,8 +389,7 @@ impl Collective {
     /// The first half is the one that its first phase writes.
     pub(crate) fn bind_board(&mut self, halves: [Buffer; 2], turn: u8) {
         let State { key, memory, .. } = &mut *self.0;
-        let len = if key.in_place || key.family == Family::Bcast { key.output } else { key.input };
-        memory.seat.iter_mut().for_each(|seat| seat.begin(halves.clone(), len, turn));
+        memory.seat.iter_mut().for_each(|seat| seat.begin(halves.clone(), key.given(), turn));
     }
 
     /// Once it is done. Returns how many phases it has taken.

@@ -74,7 +74,7 @@ pub(crate) struct Key {
     pub in_place: bool,
     /// Whether there is a board, and no other collective can be using it.
     pub has_board: bool,
-    /// For an all-to-all, the phases that the board has had, modulo [`TURNS`].
+    /// For a long all-to-all, the phases that the board has had, modulo [`TURNS`].
     pub turn: u8,
     pub root: Option<Root>,
     /// Packed bytes in [`Area::Input`].
@@ -85,11 +85,24 @@ pub(crate) struct Key {
     pub grain: usize,
 }
 
+/// Below this, a plan is worth trying at a dash, and the board's slots are not worth swapping.
+const SHORT_BYTES: usize = 4096;
+
 impl Key {
-    /// Whether its plan is worth trying at a dash.
+    /// The length that the ranks of a board compare.
+    pub fn given(&self) -> usize {
+        if self.in_place || self.family == Family::Bcast { self.output } else { self.input }
+    }
+
+    /// Whether its plan depends on the [`turn`](Self::turn). Ranks that give alike agree on that.
+    #[inline(always)]
+    pub fn swaps_slots(&self) -> bool {
+        let is_long = !self.varying && self.given() >= SHORT_BYTES;
+        self.family == Family::Alltoall && self.has_board && is_long
+    }
+
     #[inline(always)]
     pub fn is_short(&self) -> bool {
-        const SHORT_BYTES: usize = 4096;
         !self.varying && self.input.max(self.output) < SHORT_BYTES
     }
 }

@@ -84,6 +84,18 @@ static void lengths_that_differ(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
+/* On a crowded host the board takes short blocks too. */
+static void more_room_on_one_rank(void) {
+    int count = 1000 / size, room = rank == 0 ? 2 * count : count;
+    for (int turn = 0; turn < 8; turn++) {
+        for (int i = 0; i < size * count; i++)
+            given[i] = value(turn, rank, i);
+        MPI_Alltoall(given, count, MPI_INT, taken, room, MPI_INT, WORLD);
+        for (int i = 0; i < size * count; i++)
+            CHECK_EQ(taken[i / count * room + i % count], value(turn, i / count, rank * count + i % count));
+    }
+}
+
 static void scans(void) {
     for (int i = 0; i < longest; i++)
         given[i] = value(0, rank, i);
@@ -116,6 +128,8 @@ int main(int argc, char **argv) {
     taken = blank(2 * sizeof(int) * longest * size);
     RUN(beside_one_in_the_background);
     RUN(lengths_that_differ);
+    if (argc == 1)
+        RUN(more_room_on_one_rank);
     RUN(scans);
     if (argc == 1)
         RUN(only_some_communicators_get_memory_and_it_goes_with_them);

@@ -3,8 +3,8 @@
 use tests::{Job, compile, skip};
 
 /// Of a call, with the few that pass its arguments. They leave a tenth to spare.
-const MOST_TO_SEND: u64 = 151;
-const MOST_TO_RECEIVE: u64 = 284;
+const MOST_TO_SEND: u64 = 135;
+const MOST_TO_RECEIVE: u64 = 292;
 const CALLS: u64 = 1000;
 
 #[test]

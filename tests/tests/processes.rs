@@ -23,6 +23,7 @@ fn sessions_come_before_after_without_and_across_the_world() {
         "(u)IwF(u)",
         "(IuwFu)(u)",
         "I(u)F(u)(b)",
+        "I(s)F(s)",
         "Iw[F](u)",
         "(b)X",
         "I(t)F",

@@ -68,7 +68,7 @@ impl Engine {
         Self {
             link: Link { pml, net, copies: Copies::default(), failures, reminder: None },
             tasks: Tasks::default(),
-            recent: Recent::default(),
+            recent: Recent::blank(),
             crowded,
             polls: 0,
             vigils: 0,

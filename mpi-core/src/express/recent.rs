@@ -43,14 +43,15 @@ pub(crate) struct Recent {
 // SAFETY: a communicator is `Sync`.
 unsafe impl Send for Recent {}
 
-impl Default for Recent {
-    fn default() -> Self {
+impl Recent {
+    /// It makes the tables forget what an earlier engine has told them.
+    pub fn blank() -> Self {
+        Type::table().forget();
+        Communicator::table().forget();
         let (context, rank, first) = (Context(0), Rank(0), Process(0));
         Self { item_bytes: 0, comm: null(), context, rank, first, consecutive: 0 }
     }
-}
 
-impl Recent {
     /// A message's buffer and peer, if it is usual and has at most `most` bytes.
     ///
     /// # Safety

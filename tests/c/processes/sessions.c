@@ -4,6 +4,7 @@
  *   [, ]  the same on rank 0 alone           d  check all that it offers
  *   t     threads open sessions while the first is blocked in a call
  *   b     leave a buffered and a freed send behind, for a late receiver
+ *   s     pass short messages of one datatype round
  *   X     leave by _exit */
 #include "meeting.h"
 
@@ -55,6 +56,17 @@ static void use(MPI_Session session) {
     }
     MPI_Comm_free(&comms[0]);
     MPI_Comm_disconnect(&comms[1]);
+}
+
+static void pass_round(MPI_Session session) {
+    MPI_Comm comm = world_of(session, "round");
+    for (int turn = 0; turn < 4; turn++) {
+        int value = -1;
+        MPI_Send(&turn, 1, MPI_INT, (rank + 1) % size, 0, comm);
+        MPI_Recv(&value, 1, MPI_INT, (rank + size - 1) % size, 0, comm, MPI_STATUS_IGNORE);
+        CHECK_EQ(value, turn);
+    }
+    MPI_Comm_free(&comm);
 }
 
 static void check_value(MPI_Info info, const char *key, const char *expected) {
@@ -227,6 +239,7 @@ int main(int argc, char **argv) {
         case '[': if (rank == 0) open_session(); break;
         case ']': if (rank == 0) close_session(); break;
         case 'u': use(newest); break;
+        case 's': pass_round(newest); break;
         case 't': raise_the_level(newest); break;
         case 'b': leave_sends_behind(newest); break;
         case 'd':
