@@ -6,9 +6,6 @@
 //! whoever last received a frame in them, and a sender that holds one uses it. Frames are
 //! numbered, and the receiver looks for the next in the ring and in the batons that it lacks.
 //!
-//! A baton also takes a frame of a few lines. The receiver asks for them all while it waits, so they
-//! travel together, where those of a cell would follow the slot.
-//!
 //! The receiver writes to each slot of the ring that it has read. The sender gets such a line back
 //! sooner than one of which both have a copy.
 
@@ -19,7 +16,7 @@ use base::cache;
 use btl::Run;
 
 use crate::cells::{Cell, Cells};
-use crate::ring::{BATON_BYTES, Baton, Body, INLINE_BYTES, LINE, Ring, Slot};
+use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
 
 /// A stamp is a frame's number above two bits, which give its direction and make it non-zero.
 const STAMP_STEP: u32 = 4;
@@ -109,8 +106,6 @@ pub struct Channel {
     /// The first `held` are this end's, the latest last.
     batons: [NonNull<Slot>; 2],
     held: usize,
-    /// How far the last frame received ran on beyond a baton's slot. The next is likely to as well.
-    run_on_bytes: usize,
     cells: Cells,
 }
 
@@ -131,9 +126,8 @@ impl Channel {
             incoming,
             read: Cursor::default(),
             next_received: first_stamp(!side),
-            batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0).cast()),
+            batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0)),
             held: 1,
-            run_on_bytes: 0,
             cells: Cells::new(rings, side),
         }
     }
@@ -180,14 +174,6 @@ impl Channel {
         skip: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        if len <= BATON_BYTES
-            && let Some(baton) = self.take_baton()
-        {
-            // SAFETY: the peer does not look at it until the stamp changes.
-            fill(unsafe { &mut *Baton::frame(baton, len).expect("it fits") });
-            self.publish(baton, kind, len, |_| {});
-            return true;
-        }
         if let Some(cell) = self.cells.next() {
             self.keep_slots_claimed();
             let Some(slot) = self.take_slot() else { return false };
@@ -225,20 +211,13 @@ impl Channel {
     /// A slot that the peer has finished with, and that is then to be published.
     #[inline(always)]
     fn take_slot(&mut self) -> Option<NonNull<Slot>> {
-        if let Some(baton) = self.take_baton() {
-            return Some(baton);
+        if self.held != 0 && self.next_sent & BY_BATON != 0 {
+            self.held -= 1;
+            return Some(self.batons[self.held & 1]);
         }
         let used = Some(self.written.slots).filter(|&used| used != self.claimed)?;
         self.written.slots = used.wrapping_add(1);
         Some(self.outgoing.slot(used))
-    }
-
-    #[inline(always)]
-    fn take_baton(&mut self) -> Option<NonNull<Slot>> {
-        (self.held != 0 && self.next_sent & BY_BATON != 0).then(|| {
-            self.held -= 1;
-            self.batons[self.held & 1]
-        })
     }
 
     #[inline(always)]
@@ -365,30 +344,18 @@ impl Channel {
             }
             // A reply will come in the baton that left last. Asking for it as a writer would
             // brings it in one trip, ready for the next frame from here.
-            if let Some(baton) = self.batons.get(self.held) {
-                let (start, mut offset) = (baton.as_ptr().cast::<u8>(), 0);
-                cache::claim(start);
-                while offset < self.run_on_bytes {
-                    offset += LINE;
-                    cache::claim(start.wrapping_add(offset));
-                }
-            }
+            self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
             wait().then_some(())?;
         };
         // A reply's slot can travel while this frame is dealt with.
         let reply = if baton.is_some() { slot } else { self.outgoing.slot(self.written.slots) };
         cache::claim(reply.as_ptr().cast());
-        let (mut next, mut run_on_bytes, mut gained) = (self.read, 0, None);
+        let (mut next, mut gained) = (self.read, None);
         let result = self.with_body(
             slot,
             #[inline(always)]
             |body| {
                 let bytes = body.inline().unwrap_or_else(|| {
-                    if let Some(frame) = baton.and(Baton::frame(slot, body.len())) {
-                        run_on_bytes = body.len() - INLINE_BYTES;
-                        // SAFETY: as for the slot.
-                        return unsafe { &*frame };
-                    }
                     let Whereabouts { position, cell } = Whereabouts::read(&body.bytes);
                     if let Some(cell) = cell {
                         gained = Some(cell);
@@ -405,7 +372,7 @@ impl Channel {
         match baton {
             Some(index) => {
                 self.batons.swap(index, self.held & 1);
-                (self.held, self.run_on_bytes) = (self.held + 1, run_on_bytes);
+                self.held += 1;
             }
             None => {
                 // SAFETY: it has not been given back.
@@ -532,7 +499,7 @@ pub mod tests {
     #[test]
     fn long_replies_go_by_cell_and_one_way_traffic_by_the_data_area() {
         let (mut a, mut b) = pair(4, 4096);
-        for len in BATON_BYTES + 1..=a.outgoing.geometry.frame_bytes() {
+        for len in INLINE_BYTES + 1..=a.outgoing.geometry.frame_bytes() {
             pass(&mut a, &mut b, len);
             pass(&mut b, &mut a, len);
         }
@@ -594,9 +561,9 @@ pub mod tests {
     fn a_full_data_area_refuses_until_a_frame_is_taken() {
         let (mut sender, mut receiver) = pair(16, 1024);
         let mut push = || sender.push(0, 250, 0, |_| {});
-        assert!(push() && push() && push(), "by the baton and by the two cells");
+        assert!(push() && push(), "by the two cells");
         assert_eq!([(); 5].map(|()| push()), [true, true, true, true, false]);
-        (0..4).for_each(|_| receiver.pop(|_, _| ()).unwrap());
+        (0..3).for_each(|_| receiver.pop(|_, _| ()).unwrap());
         assert_eq!([(); 2].map(|()| push()), [true, false]);
     }
 

@@ -12,9 +12,6 @@ pub use base::cache::LINE;
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
 pub const INLINE_BYTES: usize = btl::EXPRESS_BYTES;
-/// A core fetches about so many lines at once. `loom`'s slots are no cache lines.
-const BATON_LINES: usize = if cfg!(loom) { 1 } else { 8 };
-pub const BATON_BYTES: usize = INLINE_BYTES + (BATON_LINES - 1) * LINE;
 pub const MOST_CELLS: usize = 64;
 const PAGE: usize = 4096;
 
@@ -28,7 +25,7 @@ pub struct Slot {
 pub struct Body {
     /// The length above the kind's eight bits.
     pub label: u32,
-    /// The frame, or its start if it runs on in a baton, or else where it is.
+    /// The frame, or where it is.
     pub bytes: [u8; INLINE_BYTES],
 }
 
@@ -50,22 +47,6 @@ impl Body {
     }
 }
 
-/// A slot that goes back and forth (see `channel`). Its frame may run on into the lines after it.
-#[repr(C)]
-pub struct Baton {
-    slot: Slot,
-    more: std::cell::UnsafeCell<[u8; BATON_BYTES - INLINE_BYTES]>,
-}
-
-impl Baton {
-    /// The place of a frame, in the baton that has this slot.
-    #[inline(always)]
-    pub fn frame(slot: NonNull<Slot>, len: usize) -> Option<*mut [u8]> {
-        let start = slot.as_ptr().cast::<u8>().wrapping_add(LINE - INLINE_BYTES);
-        (len <= BATON_BYTES).then_some(std::ptr::slice_from_raw_parts_mut(start, len))
-    }
-}
-
 /// Twice a line, because processors fetch lines in pairs.
 #[repr(C, align(128))]
 pub struct Padded<T>(pub T);
@@ -77,8 +58,8 @@ pub struct Control {
     pub consumed: Padded<AtomicU64>,
     /// Non-zero while the sender would like to be woken when something is consumed.
     pub wants_room: Padded<AtomicU32>,
-    /// This ring's sender has it first.
-    pub baton: Padded<Baton>,
+    /// A slot that goes back and forth (see `channel`). This ring's sender has it first.
+    pub baton: Padded<Slot>,
 }
 
 /// Both counts are powers of two.
@@ -209,7 +190,7 @@ impl Ring {
         let control = Control {
             consumed: Padded(AtomicU64::new(0)),
             wants_room: Padded(AtomicU32::new(0)),
-            baton: Padded(Baton { slot: slot(), more: [0; _].into() }),
+            baton: Padded(slot()),
         };
         Self {
             data: NonNull::from(vec![0u8; geometry.data_and_cell_bytes()].leak()).cast(),
