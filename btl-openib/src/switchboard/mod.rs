@@ -178,8 +178,11 @@ impl<S: Endpoint> Switchboard<S> {
     pub fn break_off(&mut self, peer: Process, cause: &str) {
         // The trouble may only be the first sign of the adapter's.
         self.read_events();
-        let port = self.kit.queues.device.context.port(self.kit.port.number);
-        if port.is_ok_and(|port| port.state != IBV_PORT_ACTIVE) {
+        // Sends fail as soon as a link begins to go down. Soft-RoCE then waits for the change to
+        // end but answers with the state from before it, so only a second answer is sure.
+        let (context, number) = (&self.kit.queues.device.context, self.kit.port.number);
+        let is_down = || context.port(number).is_ok_and(|port| port.state != IBV_PORT_ACTIVE);
+        if is_down() || is_down() {
             self.note_port(false);
         }
         if self.fault.is_none() {

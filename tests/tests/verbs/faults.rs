@@ -137,6 +137,12 @@ faults! {
     a_failed_device_during_transfers: DeviceFatal, TRANSFERRING;
 }
 
+#[test]
+fn a_link_that_goes_down_slowly_is_blamed_and_not_the_connections() {
+    let _routes = machine::burden_link();
+    is_returned(Fault::LinkDown, TRANSFERRING);
+}
+
 fn under_hydra(job: Job) -> Finished {
     assert!(suites::can_use(Launcher::Hydra));
     let (stage, running) = RXE0.carries(|| Stage::start(job.launcher(Launcher::Hydra), 3));

@@ -89,6 +89,14 @@ pub fn take_link_down() -> Change {
     change_rxe0("ip link set dummy0 down", "ip link set dummy0 up")
 }
 
+/// The kernel removes a link's routes after sends have begun to fail and before it tells the
+/// adapter, so with many of them the link goes down slowly.
+pub fn burden_link() -> Change {
+    let routes = "seq 0 8191 | while read -r n; do
+        echo route add 10.79.$((n / 256)).$((n % 256)) dev dummy0; done | ip -batch -";
+    change(routes, "ip route flush root 10.79.0.0/16")
+}
+
 /// Whoever has the device open is told that its GIDs have changed.
 pub fn cause_harmless_event() -> Change {
     change("ip address add 10.77.1.1/24 dev dummy0", "ip address delete 10.77.1.1/24 dev dummy0")
