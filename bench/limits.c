@@ -19,9 +19,10 @@
 
 #include "machine.h"
 
-enum { SAMPLES = 7, LINE = 64, PAGE = 4096, PIECE = 8 << 10, RING = 512 << 10 };
-/* Which of the two copies of a long message go past the caches. Each sample is of the best. */
-enum { SENDER = 1, RECEIVER = 2, WAYS = 4 };
+enum { SAMPLES = 7, LINE = 64, PAGE = 4096, PIECE = 16 << 10, RING = 2 << 20, WINDOW = 64 };
+/* A long message's sender has a ring of its own and writes through the caches or past them, or it
+ * writes where it has just read. Each sample is of the best way. */
+enum { THROUGH, PAST, BACK, WAYS };
 static const double BATCH_SECONDS = 0.015;
 
 static struct {
@@ -88,17 +89,19 @@ static void copy(char *to, const char *from, size_t length, int is_past_caches) 
 static void through_ring(long turn, size_t bytes) {
     static long pieces[2], known_read;
     int sender = turn % 2;
-    for (size_t at = 0; at < bytes; at += PIECE) {
-        size_t length = bytes - at < PIECE ? bytes - at : PIECE;
+    size_t each = bytes > 4 * PIECE ? PIECE : PIECE / 2;
+    for (size_t at = 0; at < bytes; at += each) {
+        size_t length = bytes - at < each ? bytes - at : each;
         long piece = pieces[sender]++;
-        char *place = shared->ring[sender] + PAGE / 2 + piece * PIECE % RING;
+        char *place = PAGE / 2 + (way == BACK ? shared->ring[0] + at % RING
+                                              : shared->ring[sender] + piece * each % RING);
         if (rank == sender) {
             while (known_read < piece + 1 - RING / PIECE) known_read = shared->read[sender].value;
-            copy(place, data + at, length, way & SENDER);
+            copy(place, data + at, length, way == PAST);
             announce(&shared->written[sender], piece + 1);
         } else {
             await(&shared->written[sender], piece + 1);
-            copy(data + at, place, length, way & RECEIVER);
+            memcpy(data + at, place, length);
             announce(&shared->read[sender], piece + 1);
         }
     }
@@ -126,6 +129,7 @@ static Run *limit_of(const char *kind, size_t bytes) {
     if (strcmp(kind, "pingpong") == 0)
         return connection >= 0 ? polled_socket : is_short ? baton : copies;
     if (connection >= 0) return NULL;
+    if (strcmp(kind, "stream") == 0) return bytes >= PIECE ? copies : NULL;
     if (strcmp(kind, "fetch") == 0) return fetch;
     return is_short && (strcmp(kind, "barrier") == 0 || strstr(kind, "allreduce")) ? exchange : NULL;
 }
@@ -147,6 +151,8 @@ static void run_case(const char *text) {
     size_t bytes;
     Run *run = sscanf(text, "%15[a-z]:%zu", kind, &bytes) == 2 ? limit_of(kind, bytes) : NULL;
     if (run == NULL) return;
+    int messages = strcmp(kind, "stream") == 0 ? WINDOW : 1;
+    bytes *= messages;
     data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
     require(data != NULL, "aligned_alloc");
     memset(data, 1, bytes);
@@ -158,7 +164,7 @@ static void run_case(const char *text) {
         double seconds = shared->seconds, after = line_nanoseconds(shared->distance, rank);
         if (seconds < BATCH_SECONDS) turns *= 2;
         else if (taken++ >= 0 && rank == 0)
-            printf("result %s %g %g %g\n", text, seconds / turns * 1e6, before, after);
+            printf("result %s %g %g %g\n", text, seconds / turns / messages * 1e6, before, after);
     }
     free(data);
 }
