@@ -205,7 +205,7 @@ impl Channel {
 
     /// Whether the next long frame will be written to lines that are here already.
     pub fn has_cell(&self) -> bool {
-        self.cells.next().is_some()
+        self.cells.has_any()
     }
 
     /// A slot that the peer has finished with, and that is then to be published.
