@@ -99,7 +99,11 @@ fn suite(mpi: Mpi) -> Result<f64> {
     let (prefix, contender, mut command) = (mpi4py::install()?, mpi.prepare()?, sandboxed());
     contender.launch(&GROUPS[0], &mut command);
     command.env("LD_LIBRARY_PATH", contender.lib()).env("PYTHONPATH", prefix.join("site"));
-    command.args(["python3", "test/main.py"]).current_dir(&prefix).env("PWD", &prefix);
+    // MPICH's launcher dies in the tests of spawning.
+    command
+        .args(["python3", "test/main.py", "--exclude", "test_spawn"])
+        .current_dir(&prefix)
+        .env("PWD", &prefix);
     let (began, outcome) = (Instant::now(), finish(command)?);
     let verdicts =
         outcome.stderr.lines().filter(|it| it.starts_with("OK") || it.starts_with("FAILED"));

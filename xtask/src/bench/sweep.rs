@@ -1,6 +1,5 @@
 //! Runs IMB-MPI1's ping-pong from 1 B to 4 MiB, draws it, and looks for cliffs between protocols.
 
-use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -39,32 +38,26 @@ pub fn run(options: &Options) -> Result<()> {
     let picture = SVGBackend::new(&path, (900, 400)).into_drawing_area();
     picture.fill(&WHITE)?;
     for (group, panel) in groups.iter().zip(picture.split_evenly((1, 2))) {
-        let mut samples = vec![BTreeMap::<u32, Vec<f64>>::new(); MPIS.len()];
+        let mut runs = vec![Vec::new(); MPIS.len()];
         for _ in 0..options.rounds {
-            for (contender, samples) in contenders.iter().zip(&mut samples) {
-                for (len, time) in measure(contender, group)? {
-                    samples.entry(len).or_default().push(time);
-                }
+            for (contender, runs) in contenders.iter().zip(&mut runs) {
+                runs.push(measure(contender, group)?);
             }
         }
-        let point = |(len, times): (u32, Vec<f64>)| Some((len.into(), median(times)?));
-        let curves = Vec::from_iter(
-            samples.into_iter().map(|it| it.into_iter().filter_map(point).collect()),
-        );
-        for ((mpi, _), curve) in MPIS.iter().zip(&curves) {
-            let (factor, from, to) = steepest(curve);
+        for ((mpi, _), runs) in MPIS.iter().zip(&runs) {
+            let (factor, from, to) = steepest(runs);
             println!(
                 "{}, {}: the steepest step is {factor:.2}, from {from} to {to} B",
                 group.name,
                 mpi.title()
             );
         }
-        draw(&panel, group.name, &curves)?;
+        draw(&panel, group.name, &Vec::from_iter(runs.iter().map(|runs| middle(runs))))?;
     }
     Ok(picture.present()?)
 }
 
-fn measure(contender: &Contender, group: &Group) -> Result<Vec<(u32, f64)>> {
+fn measure(contender: &Contender, group: &Group) -> Result<Curve> {
     let powers = (0..=LONGEST.ilog2()).map(|exponent| 1 << exponent).chain(BORDERS);
     let lengths =
         powers.flat_map(|len| [len, len + 1, len + len / 2]).filter(|&len| len <= LONGEST);
@@ -88,11 +81,23 @@ fn measure(contender: &Contender, group: &Group) -> Result<Vec<(u32, f64)>> {
     Ok(rows)
 }
 
+fn median_of(runs: &[Curve], figure: impl Fn(&Curve) -> f64) -> f64 {
+    median(runs.iter().map(figure).collect()).expect("a round")
+}
+
+fn middle(runs: &[Curve]) -> Curve {
+    let point = |(at, &(len, _)): (usize, &(f64, f64))| (len, median_of(runs, |run| run[at].1));
+    runs[0].iter().enumerate().map(point).collect()
+}
+
 /// By how much more than the length the time grows at worst between two neighbours, and where.
-fn steepest(curve: &Curve) -> (f64, f64, f64) {
-    let step =
-        |&[(from, before), (to, after)]: &[(f64, f64); 2]| (after / before / (to / from), from, to);
-    curve.array_windows().map(step).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
+/// Each step is taken within a run, since the cores may have moved between runs.
+fn steepest(runs: &[Curve]) -> (f64, f64, f64) {
+    let step = |at: usize| {
+        let (from, to) = (runs[0][at - 1].0, runs[0][at].0);
+        (median_of(runs, |run| run[at].1 / run[at - 1].1) / (to / from), from, to)
+    };
+    (1..runs[0].len()).map(step).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
 }
 
 fn draw(
@@ -134,6 +139,12 @@ mod tests {
     #[test]
     fn growth_in_proportion_is_no_cliff_and_a_jump_for_one_more_byte_is() {
         let curve = vec![(1.0, 1.0), (1000.0, 1000.0), (1000.0, 3000.0), (4000.0, 6000.0)];
-        assert_eq!(super::steepest(&curve), (3.0, 1000.0, 1000.0));
+        assert_eq!(super::steepest(&[curve]), (3.0, 1000.0, 1000.0));
+    }
+
+    #[test]
+    fn a_move_of_the_cores_in_one_run_is_no_cliff() {
+        let runs = [[1.0, 1.0], [1.0, 4.0], [4.0, 4.0]].map(|[a, b]| vec![(8.0, a), (8.0, b)]);
+        assert_eq!(super::steepest(&runs).0, 1.0);
     }
 }
