@@ -8,18 +8,20 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use base::{Placement, Result};
-use datatype::Buffer;
 
 use crate::call::{Call, Operands};
 use crate::dash::Track;
 use crate::executor::Collective;
+use crate::seat::Board;
 use crate::select::{Needs, select};
-use crate::shape::{Key, Members, SLAB_BYTES, Shape, Site, TURNS, board_bytes};
+use crate::shape::{Family, Key, Members, SLAB_BYTES, Shape, Site};
 
 const CAPACITY: usize = 16;
 
-/// Setting a board up takes about as long as it saves in so many calls.
-const CALLS_BEFORE_BOARD: u8 = 3;
+/// Setting a board up takes about as long as it saves in so many barriers, or in three calls that
+/// move data.
+const WISHES_FOR_BOARD: u8 = 192;
+const GREAT_WISH: u8 = WISHES_FOR_BOARD / 3;
 /// Between two ranks, a message is a board.
 const LEAST_FOR_BOARD: u32 = 3;
 
@@ -37,10 +39,8 @@ pub struct Cache {
     /// Room for the list of the call being prepared.
     list: Vec<usize>,
     site: OnceCell<(Site, Option<Placement>)>,
-    board: Option<Box<[Buffer; 2]>>,
-    /// The phases that it has had, modulo [`TURNS`]. An odd one writes its second half.
-    turn: u8,
-    /// The blocking calls that would have used one.
+    board: Option<Board>,
+    /// Those of the blocking calls that would have used one.
     wishes: u8,
 }
 
@@ -53,7 +53,6 @@ impl Cache {
             list: Vec::new(),
             site: OnceCell::new(),
             board: None,
-            turn: 0,
             wishes: 0,
         }
     }
@@ -83,16 +82,16 @@ impl Cache {
         let operands = ManuallyDrop::new(operands);
         key.has_board = form == Form::Blocking && self.board.is_some();
         if key.swaps_slots() {
-            key.turn = self.turn;
+            key.turn = self.board.map_or(0, |board| board.turn);
         }
         if key.is_short()
-            && let Some(mut track) = track
+            && let Some(track) = track
             && let Some(idle) = self.bring_forward(&key)
         {
             // Until there is a board or none is to be had, every rank counts the same calls.
-            let is_counted = form == Form::Blocking && self.wishes < CALLS_BEFORE_BOARD;
+            let is_counted = form == Form::Blocking && self.wishes < WISHES_FOR_BOARD;
             let idle = &mut self.idle[idle];
-            if !(is_counted && *idle.wants_board()) && idle.dash(&operands, &mut track) {
+            if !(is_counted && *idle.wish() != 0) && idle.dash(&operands, &mut self.board, track) {
                 return Ok(None);
             }
         }
@@ -124,45 +123,37 @@ impl Cache {
             None => self.plan(key, site)?,
         };
         collective.bind(operands)?;
-        if collective.has_seat() {
-            self.lend_board(&mut collective);
+        if let Some(board) = self.board.filter(|_| collective.has_seat()) {
+            collective.bind_board(board);
         }
         Ok(collective)
-    }
-
-    #[inline(never)]
-    fn lend_board(&mut self, collective: &mut Collective) {
-        let mut halves = self.board.as_deref().expect("the plan was made for one").clone();
-        halves.rotate_left((self.turn % 2).into());
-        collective.bind_board(halves, self.turn);
     }
 
     /// For each blocking collective that has run. It says yes at most once, and to every rank after
     /// the same call.
     #[inline(always)]
     pub fn is_time_for_board(&mut self, collective: &mut Collective) -> bool {
-        *collective.wants_board() && {
-            self.wishes = self.wishes.saturating_add(1);
-            self.wishes == CALLS_BEFORE_BOARD
+        *collective.wish() != 0 && self.wishes < WISHES_FOR_BOARD && {
+            self.wishes = self.wishes.saturating_add(*collective.wish());
+            self.wishes >= WISHES_FOR_BOARD
         }
     }
 
     /// # Safety
-    /// Between the same two collectives, every rank gives the same [`board_bytes`] of memory. They
-    /// serve nothing else, and outlive the cache.
+    /// Between the same two collectives, every rank gives the same pages, which are
+    /// [`board_bytes`](crate::board_bytes) of zeros. They serve nothing else, and outlive the cache.
     pub unsafe fn take_board(&mut self, start: NonNull<u8>) {
-        let len = board_bytes(self.members.size) / 2;
-        // SAFETY: the caller's promise. The plan checker shows that no two uses of it conflict.
-        let half = |offset| unsafe { Buffer::contiguous(start.as_ptr().add(offset), len) };
-        self.board = Some(Box::new([half(0), half(len)]));
+        let half_bytes = self.members.size as usize * SLAB_BYTES;
+        // SAFETY: the caller's promise.
+        self.board = Some(unsafe { Board::new(start, half_bytes, self.members) });
     }
 
     /// Takes back a collective that this cache prepared, and that is done or has not begun. To drop
     /// one instead costs only speed, unless it has used the board.
     #[inline]
     pub fn recycle(&mut self, mut collective: Collective) {
-        if collective.has_seat() {
-            self.turn = (self.turn + (collective.leave_board() % usize::from(TURNS)) as u8) % TURNS;
+        if let Some(board) = self.board.as_mut().filter(|_| collective.has_seat()) {
+            board.pass(collective.leave_board());
         }
         collective.unbind();
         if self.idle.len() == CAPACITY {
@@ -182,12 +173,18 @@ impl Cache {
         let shape = Shape { members, key, list: &self.list, hosts, site, slab_bytes: SLAB_BYTES };
         let row = select(&shape)?;
         let mut collective = Collective::new(key, &self.list, row.plan(&shape));
-        if row.needs == Needs::Board {
+        if let Some(board) = self.board.filter(|_| row.needs == Needs::Board) {
             let plain = Shape { key: Key { has_board: false, ..key }, ..shape };
-            collective.take_seat(select(&plain)?.plan(&plain));
+            collective.take_seat(board, select(&plain)?.plan(&plain));
         } else if site.is_one_host && members.size >= LEAST_FOR_BOARD && !key.has_board {
             let ideal = Shape { key: Key { has_board: true, ..key }, ..shape };
-            *collective.wants_board() = select(&ideal)?.needs == Needs::Board;
+            // Whatever their lengths, so that ranks which differ in them still count alike.
+            let is_slight = matches!(key.family, Family::Barrier | Family::Allreduce);
+            if is_slight && key.is_short() && shape.calls_roll() {
+                *collective.wish() = 1;
+            } else if select(&ideal)?.needs == Needs::Board {
+                *collective.wish() = GREAT_WISH;
+            }
         }
         Ok(collective)
     }

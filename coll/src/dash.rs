@@ -7,6 +7,7 @@ use datatype::{Buffer, Kernel, Plain};
 
 use crate::plan::{Area, Plan, Region, Step};
 use crate::port::Peer;
+use crate::roll::Roll;
 use crate::scratch::PRIVATE_BYTES;
 
 /// The messages of a [`Port`](crate::Port), where they take no request. Each method does all or
@@ -20,14 +21,17 @@ pub trait Track {
 
     /// Only a message of exactly this length. It may wait a little.
     fn receive(&mut self, from: Peer, into: Plain) -> bool;
+
+    /// As [`Port::dally`](crate::Port::dally).
+    fn dally(&mut self) -> bool;
 }
 
-/// Some bytes of the input, the output or the scratch.
+/// Some bytes of the input, the output, the scratch or the board.
 #[derive(Clone, Copy)]
 struct Span {
     area: u8,
-    start: u16,
     len: u16,
+    start: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +46,8 @@ enum Move {
 pub(crate) struct Course {
     moves: Vec<(Move, u32)>,
     pub receives: u32,
+    /// If it has one phase on the board: how many moves precede its roll call, and that one's place.
+    roll_call: Option<(usize, usize)>,
 }
 
 fn span(region: Region) -> Option<Span> {
@@ -50,6 +56,7 @@ fn span(region: Region) -> Option<Span> {
         Area::Input => 0,
         Area::Output => 1,
         Area::Scratch => 2,
+        Area::Board(false) => 3,
         _ => return None,
     };
     Some(Span { area, start: region.start.try_into().ok()?, len: region.len.try_into().ok()? })
@@ -59,15 +66,19 @@ impl Course {
     /// `None` if the plan does not lend itself. Receives are made in their turn, so this moves the
     /// plan's sends ahead of the receives that are posted together with them.
     pub fn of(plan: &mut Plan) -> Option<Self> {
-        (plan.scratch_bytes <= PRIVATE_BYTES && plan.phases.is_empty()).then_some(())?;
+        (plan.scratch_bytes <= PRIVATE_BYTES && plan.phases.len() <= 1).then_some(())?;
         let is_receive = |step: &Step| matches!(step, Step::Receive { .. });
         let is_post = |step: &Step| is_receive(step) || matches!(step, Step::Send { .. });
         plan.steps.split_mut(|step| !is_post(step)).for_each(|posts| posts.sort_by_key(is_receive));
-        let (mut moves, mut is_receiving) = (Vec::new(), false);
+        let (mut moves, mut is_receiving, mut roll_call) = (Vec::new(), false, None);
         for (step, place) in plan.steps.iter().zip(0..) {
             is_receiving = *step != Step::Wait && (is_receiving || is_receive(step));
             let next = match *step {
-                Step::Wait => continue,
+                Step::Wait | Step::Hear(_) => continue,
+                Step::Answer(_) => {
+                    roll_call = Some((moves.len(), place as usize));
+                    continue;
+                }
                 Step::Send { to, data } if !is_receiving => Move::Send(to, span(data)?),
                 Step::Receive { from, into } => Move::Receive(from, span(into)?),
                 Step::Copy { from, to } if from.len <= to.len => {
@@ -81,7 +92,7 @@ impl Course {
             moves.push((next, place));
         }
         let receives = plan.steps.iter().filter(|step| is_receive(step)).count() as u32;
-        Some(Self { moves, receives })
+        Some(Self { moves, receives, roll_call })
     }
 
     /// Gives the step that it has stopped at, if it has not come to the end.
@@ -92,24 +103,66 @@ impl Course {
         kernel: Option<Kernel>,
         track: &mut impl Track,
     ) -> Option<usize> {
-        let view =
-            |Span { area, start, len }| areas[usize::from(area)].slice(start.into(), len.into());
-        let buffer = |span| Buffer::from(view(span));
-        for &(each, place) in &self.moves {
-            let is_done = match each {
-                Move::Send(to, data) => track.send(to, view(data)),
-                Move::Receive(from, into) => track.receive(from, view(into)),
-                Move::Compute(from, None, to) => view(to).unpack_if_room(view(from).bytes()),
-                Move::Compute(left, Some(right), out) => {
-                    let Some(kernel) = kernel else { return Some(place as usize) };
-                    kernel.combine(&buffer(left), &buffer(right), &buffer(out));
-                    true
-                }
-            };
-            if !is_done {
-                return Some(place as usize);
-            }
-        }
-        None
+        make(&self.moves, areas, kernel, track)
     }
+
+    #[inline(always)]
+    pub fn calls_roll(&self) -> bool {
+        self.roll_call.is_some()
+    }
+
+    /// The same, for a plan that [does](Self::calls_roll).
+    #[inline(always)]
+    pub fn run_at_board(
+        &self,
+        areas: &[Plain; 4],
+        kernel: Option<Kernel>,
+        roll: Roll,
+        track: &mut impl Track,
+    ) -> Option<usize> {
+        let (moves_before, place) = self.roll_call.expect("it calls the roll");
+        let (before, after) = self.moves.split_at(moves_before);
+        make(before, areas, kernel, track)
+            .or_else(|| (!roll.answer_unasked()).then_some(place))
+            .or_else(|| (!hears_all_well(roll, track)).then_some(place + 1))
+            .or_else(|| make(after, areas, kernel, track))
+    }
+}
+
+#[inline(always)]
+fn hears_all_well(roll: Roll, track: &mut impl Track) -> bool {
+    while roll.absent_below(usize::MAX).is_some() {
+        if !track.dally() {
+            return false;
+        }
+    }
+    roll.compare() == (true, false)
+}
+
+#[inline(always)]
+fn make<const AREAS: usize>(
+    moves: &[(Move, u32)],
+    areas: &[Plain; AREAS],
+    kernel: Option<Kernel>,
+    track: &mut impl Track,
+) -> Option<usize> {
+    let view =
+        |Span { area, start, len }| areas[usize::from(area)].slice(start as usize, len.into());
+    let buffer = |span| Buffer::from(view(span));
+    for &(each, place) in moves {
+        let is_done = match each {
+            Move::Send(to, data) => track.send(to, view(data)),
+            Move::Receive(from, into) => track.receive(from, view(into)),
+            Move::Compute(from, None, to) => view(to).unpack_if_room(view(from).bytes()),
+            Move::Compute(left, Some(right), out) => {
+                let Some(kernel) = kernel else { return Some(place as usize) };
+                kernel.combine(&buffer(left), &buffer(right), &buffer(out));
+                true
+            }
+        };
+        if !is_done {
+            return Some(place as usize);
+        }
+    }
+    None
 }

@@ -9,15 +9,15 @@
 //! collective is abandoned: it posts nothing more, and interrupts what it has posted. Its owner must
 //! run no other on that communicator, since messages are left over.
 
-use base::{Class, Error, Result, error};
+use base::{Class, Error, Rank, Result, error};
 use datatype::{Buffer, Datatype, Kernel, Plain};
 
 use crate::call::{Operands, Operation};
 use crate::dash::{Course, Track};
 use crate::plan::{Area, Plan, Region, Step};
-use crate::port::Port;
-use crate::scratch::Scratch;
-use crate::seat::Seat;
+use crate::port::{Peer, Port};
+use crate::scratch::{PRIVATE_BYTES, Scratch};
+use crate::seat::{Board, Seat};
 use crate::shape::{Family, Key};
 use crate::user_op::{Stage, UserReduction};
 
@@ -48,8 +48,8 @@ struct State {
     memory: Memory,
     reducer: Reducer,
     stage: Stage,
-    /// Whether it would be planned for a board if there were one.
-    wants_board: bool,
+    /// How much it would gain by a board, if there is none.
+    wish: u8,
 }
 
 struct Memory {
@@ -85,9 +85,9 @@ impl Memory {
     #[inline(never)]
     fn view_other(&self, &Region { area, start, len }: &Region) -> Buffer {
         match area {
-            Area::Board(half) => self.seat.as_ref().expect("it has a seat").halves
-                [usize::from(half)]
-            .slice(start, len),
+            Area::Board(half) => {
+                self.seat.as_ref().expect("it has a seat").board.half(half).slice(start, len).into()
+            }
             Area::InputBlock(peer) => self.input_blocks[peer as usize].clone(),
             Area::OutputBlock(peer) => self.output_blocks[peer as usize].clone(),
             _ => unreachable!("{area:?} has no memory"),
@@ -143,17 +143,53 @@ impl State {
                     self.fail(truncated(from.len(), to.len()));
                 }
             }
-            &Step::Compare { is_last } => self.compare(is_last),
+            &Step::Compare { is_last } => {
+                let verdict = self.memory.seat.as_mut().map(|seat| seat.compare());
+                verdict.filter(|_| is_last).into_iter().for_each(|verdict| self.heed(verdict));
+            }
             _ => {}
         }
         None
     }
 
+    #[inline(never)]
+    fn answer(&mut self, phase: u32, port: &mut impl Port) {
+        let seat = self.memory.seat.as_mut().expect("it has a seat");
+        seat.awaited = usize::MAX;
+        for asker in seat.board.roll(phase as usize, &self.key).answer(self.error.is_some()) {
+            match port.send(Peer::Local(Rank(asker as u32)), Buffer::empty()) {
+                Ok(request) => self.requests.extend(request.map(|request| (request, 0))),
+                Err(cause) => self.fail(cause),
+            }
+        }
+    }
+
+    /// Where it has to ask, it goes back to the wait, and so comes here again.
+    #[inline(never)]
+    fn hear(&mut self, phase: u32, port: &mut impl Port) {
+        if self.error.as_ref().is_some_and(Error::is_consequence) {
+            return;
+        }
+        let seat = self.memory.seat.as_mut().expect("it has a seat");
+        let roll = seat.board.roll(phase as usize, &self.key);
+        while let Some(peer) = roll.absent_below(seat.awaited) {
+            if !port.dally() && roll.ask(peer) {
+                seat.awaited = peer;
+                match port.receive(Peer::Local(Rank(peer as u32)), Buffer::empty()) {
+                    Ok(request) => self.requests.push((request, 0)),
+                    Err(cause) => self.fail(cause),
+                }
+                self.next = self.next.wrapping_sub(2);
+                return;
+            }
+        }
+        self.heed(roll.compare());
+    }
+
     /// If the ranks' calls differ, nothing has been read from the board yet.
-    fn compare(&mut self, is_last: bool) {
+    fn heed(&mut self, (is_alike, has_failed): (bool, bool)) {
         let Some(seat) = &mut self.memory.seat else { return };
-        let (is_alike, has_failed) = seat.compare();
-        if !is_last || self.error.as_ref().is_some_and(Error::is_consequence) {
+        if self.error.as_ref().is_some_and(Error::is_consequence) {
         } else if !is_alike {
             std::mem::swap(&mut self.plan, &mut seat.other_plan);
             // The step that follows is the first.
@@ -262,6 +298,8 @@ impl Collective {
                         }
                     }
                 }
+                &Step::Answer(phase) => state.answer(phase, port),
+                &Step::Hear(phase) => state.hear(phase, port),
                 _ => {
                     if let Some(arguments) = state.compute() {
                         state.next += 1;
@@ -314,7 +352,7 @@ impl Collective {
             memory,
             reducer: Reducer::None,
             stage: Stage::default(),
-            wants_board: false,
+            wish: 0,
         }))
     }
 
@@ -327,7 +365,12 @@ impl Collective {
     /// For one that has run before, and is not bound. It says whether it has come to the end, and is
     /// otherwise ready to be bound and to go on.
     #[inline(always)]
-    pub(crate) fn dash(&mut self, operands: &Operands, track: &mut impl Track) -> bool {
+    pub(crate) fn dash(
+        &mut self,
+        operands: &Operands,
+        board: &mut Option<Board>,
+        mut track: impl Track,
+    ) -> bool {
         let State { key, course: Some(course), memory, next, .. } = &mut *self.0 else {
             return false;
         };
@@ -343,7 +386,12 @@ impl Collective {
         // SAFETY: as in `bind`.
         let scratch = unsafe { Plain::new(memory.scratch.as_ptr(), memory.scratch.len()) };
         track.begin(key.family as u8, course.receives);
-        let stop = course.run(&[input, output, scratch], kernel, track);
+        let stop = match board.as_mut().filter(|_| course.calls_roll()) {
+            Some(board) => {
+                dash_at_board(course, key, board, (input, output, scratch), kernel, track)
+            }
+            None => course.run(&[input, output, scratch], kernel, &mut track),
+        };
         *next = stop.unwrap_or(0);
         stop.is_none()
     }
@@ -371,25 +419,28 @@ impl Collective {
         Ok(())
     }
 
-    pub(crate) fn wants_board(&mut self) -> &mut bool {
-        &mut self.0.wants_board
+    pub(crate) fn wish(&mut self) -> &mut u8 {
+        &mut self.0.wish
     }
 
     /// For one whose plan uses the board, before it is bound.
-    pub(crate) fn take_seat(&mut self, with_messages: Plan) {
-        self.0.plan.scratch_bytes = self.0.plan.scratch_bytes.max(with_messages.scratch_bytes);
-        self.0.memory.seat = Some(Box::new(Seat::new(with_messages)));
+    pub(crate) fn take_seat(&mut self, board: Board, with_messages: Plan) {
+        let State { plan, course, memory, .. } = &mut *self.0;
+        plan.scratch_bytes = plan.scratch_bytes.max(with_messages.scratch_bytes);
+        course.take_if(|_| plan.scratch_bytes > PRIVATE_BYTES);
+        memory.seat = Some(Box::new(Seat::new(board, with_messages)));
     }
 
+    /// Whether it uses the board.
     #[inline(always)]
-    pub(crate) fn has_seat(&self) -> bool {
+    pub fn has_seat(&self) -> bool {
         self.0.memory.seat.is_some()
     }
 
-    /// The first half is the one that its first phase writes.
-    pub(crate) fn bind_board(&mut self, halves: [Buffer; 2], turn: u8) {
+    #[inline(never)]
+    pub(crate) fn bind_board(&mut self, board: Board) {
         let State { key, memory, .. } = &mut *self.0;
-        memory.seat.iter_mut().for_each(|seat| seat.begin(halves.clone(), key.given(), turn));
+        memory.seat.iter_mut().for_each(|seat| seat.begin(board, key));
     }
 
     /// Once it is done. Returns how many phases it has taken.
@@ -426,6 +477,21 @@ impl Drop for State {
             std::mem::forget((std::mem::take(&mut self.memory.scratch), self.memory.seat.take()));
         }
     }
+}
+
+#[inline(never)]
+fn dash_at_board(
+    course: &Course,
+    key: &Key,
+    board: &mut Board,
+    (input, output, scratch): (Plain, Plain, Plain),
+    kernel: Option<Kernel>,
+    mut track: impl Track,
+) -> Option<usize> {
+    let areas = [input, output, scratch, board.half(false)];
+    let stop = course.run_at_board(&areas, kernel, board.roll(0, key), &mut track);
+    board.pass(stop.is_none().into());
+    stop
 }
 
 #[cold]

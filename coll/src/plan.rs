@@ -80,6 +80,9 @@ pub(crate) enum Step {
     Compare {
         is_last: bool,
     },
+    /// The two parts of the roll call that ends a phase, with a wait between them. See `roll`.
+    Answer(u32),
+    Hear(u32),
     /// `out = left op right`. `out` is one of the operands or apart from both.
     Reduce {
         left: Region,

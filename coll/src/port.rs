@@ -29,4 +29,7 @@ pub trait Port {
 
     /// Makes a request complete soon, whatever its peer's program does.
     fn interrupt(&mut self, request: u32, cause: &Error);
+
+    /// Lets other ranks have a turn, and says whether to look for them again without a request.
+    fn dally(&mut self) -> bool;
 }

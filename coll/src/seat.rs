@@ -1,22 +1,91 @@
 //! What a collective that uses the board needs beyond its plan. See `algorithm::board`.
 
+use std::ptr::NonNull;
+
 use base::copier::Copier;
-use datatype::Buffer;
+use datatype::{Buffer, Plain};
 
 use crate::plan::{Plan, WINDOW};
-use crate::shape::TURNS;
+use crate::roll::{CARDS_BYTES, Roll};
+use crate::shape::{Key, Members, SLAB_BYTES, TURNS};
 
 const UNLIKE: u64 = u64::MAX;
 
-/// A rank's length and turn, or [`UNLIKE`]; and whether it has failed. Each stands for all that
-/// the rank has heard from.
+/// A rank's kind of call, length and turn, or [`UNLIKE`]; and whether it has failed. Each stands
+/// for all that the rank has heard from.
 type Stamp = [u64; 2];
 
+pub fn board_bytes(size: u32) -> usize {
+    Board::bytes(size as usize * SLAB_BYTES)
+}
+
+/// One rank's view of what the ranks share: two halves, and then the cards of the roll call.
+#[derive(Clone, Copy)]
+pub(crate) struct Board {
+    start: NonNull<u8>,
+    half_bytes: usize,
+    members: Members,
+    /// The phases that it has had, modulo [`TURNS`]. An odd one writes its second half.
+    pub turn: u8,
+}
+
+// SAFETY: the memory is made to be shared.
+unsafe impl Send for Board {}
+
+impl Board {
+    pub const fn bytes(half_bytes: usize) -> usize {
+        2 * half_bytes + CARDS_BYTES
+    }
+
+    /// # Safety
+    /// All members give the same [`bytes`](Self::bytes) of memory, which are aligned for words, are
+    /// zero at first, serve nothing else, and outlive every copy of this.
+    pub unsafe fn new(start: NonNull<u8>, half_bytes: usize, members: Members) -> Self {
+        Self { start, half_bytes, members, turn: 0 }
+    }
+
+    #[inline]
+    pub fn pass(&mut self, phases: usize) {
+        self.turn = (self.turn + (phases % usize::from(TURNS)) as u8) % TURNS;
+    }
+
+    /// The half that the next phase writes, or the other.
+    #[inline]
+    pub fn half(&self, is_other: bool) -> Plain {
+        let offset = usize::from((self.turn % 2 == 1) != is_other) * self.half_bytes;
+        // SAFETY: `new`'s promise. The plan checker shows that no two uses of it conflict.
+        unsafe { Plain::new(self.start.as_ptr().add(offset), self.half_bytes) }
+    }
+
+    /// The roll call that ends a phase of the next collective.
+    #[inline]
+    pub fn roll(&self, phase: usize, key: &Key) -> Roll {
+        let turn = usize::from(self.turn) + phase;
+        // SAFETY: `new`'s promise.
+        unsafe {
+            Roll::new(
+                self.start.add(2 * self.half_bytes).cast(),
+                self.members,
+                turn,
+                self.call(key),
+            )
+        }
+    }
+
+    /// What the ranks compare.
+    #[inline]
+    fn call(&self, key: &Key) -> u64 {
+        (key.given() as u64 * u64::from(TURNS) + u64::from(self.turn)) << 4 | key.family as u64
+    }
+}
+
 pub(crate) struct Seat {
-    /// The first is the one that the first phase writes.
-    pub halves: [Buffer; 2],
+    /// As it was when the collective began.
+    pub board: Board,
     /// This rank's, and those being received.
     stamps: [Stamp; 1 + WINDOW],
+    /// In a roll call, the ranks from this one up have been heard or given up on.
+    pub awaited: usize,
     /// The plan that is not running: that with messages, unless it has fallen back.
     pub other_plan: Plan,
     pub has_fallen_back: bool,
@@ -24,20 +93,20 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
-    pub fn new(with_messages: Plan) -> Self {
-        let (halves, stamps) = (std::array::from_fn(|_| Buffer::empty()), [[0; 2]; _]);
+    pub fn new(board: Board, with_messages: Plan) -> Self {
         Self {
-            halves,
-            stamps,
+            board,
+            stamps: [[0; 2]; _],
+            awaited: 0,
             other_plan: with_messages,
             has_fallen_back: false,
             copier: Copier::default(),
         }
     }
 
-    pub fn begin(&mut self, halves: [Buffer; 2], len: usize, turn: u8) {
-        self.halves = halves;
-        self.stamps.fill([len as u64 * u64::from(TURNS) + u64::from(turn), 0]);
+    pub fn begin(&mut self, board: Board, key: &Key) {
+        (self.board, self.awaited) = (board, usize::MAX);
+        self.stamps.fill([board.call(key), 0]);
     }
 
     /// Copies to a region of the board that is long enough.

@@ -73,6 +73,9 @@ pub(crate) static INTRA: &[Row] = table! {
     Allgather, Board, board::exchange::allgather, |s| s.site.is_crowded || share(s, s.key.output) >= 4 * KIB;
     Alltoall, Board, board::exchange::alltoall, |s| s.site.is_crowded || share(s, s.key.output) >= 4 * KIB;
 
+    Barrier, Board, board::short::barrier, |s| s.calls_roll();
+    Allreduce, Board, board::short::allreduce, |s|
+        s.calls_roll() && (1..=2 * KIB).contains(&(s.source().len * s.size()));
     Barrier, Nothing, central::barrier, |s| s.site.is_crowded && s.size() > 2;
     Allreduce, Nothing, central::allreduce, |s|
         s.site.is_crowded && s.size() > 2 && s.source().len * s.size() <= 32 * KIB;

@@ -44,10 +44,6 @@ pub(crate) const SLAB_BYTES: usize = 256 << 10;
 /// After so many phases, each half of a board has been used in each of its two layouts.
 pub(crate) const TURNS: u8 = 4;
 
-pub fn board_bytes(size: u32) -> usize {
-    2 * size as usize * SLAB_BYTES
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Barrier,
@@ -130,6 +126,11 @@ impl Shape<'_> {
 
     pub fn size(&self) -> usize {
         self.members.size as usize
+    }
+
+    /// Whether the barriers on its board are roll calls.
+    pub fn calls_roll(&self) -> bool {
+        self.site.is_crowded && self.size() <= crate::roll::MOST_RANKS
     }
 
     /// The root of a call on an intracommunicator.

@@ -38,6 +38,10 @@ fn allocations_in(work: impl FnOnce()) -> usize {
 struct Echo(Buffer);
 
 impl Port for Echo {
+    fn dally(&mut self) -> bool {
+        false
+    }
+
     fn send(&mut self, _: Peer, data: Buffer) -> Result<Option<u32>> {
         self.0 = data;
         Ok(None)

@@ -1,4 +1,4 @@
-/* `board [INTS]`: long collectives, again and again, so that a host's ranks come to do them in
+/* `board [INTS|short]`: collectives, again and again, so that a host's ranks come to do them in
  * shared memory. */
 #include "check.h"
 
@@ -15,6 +15,14 @@ static int shared_regions(void) {
         count += strstr(line, "keel-region") != NULL;
     fclose(maps);
     return count;
+}
+
+static int may_share(void) { return size > 2 && strcmp(getenv("KEEL_BTL"), "sm") == 0; }
+
+static double host_seconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 static int value(int turn, int owner, int index) {
@@ -96,6 +104,38 @@ static void more_room_on_one_rank(void) {
     }
 }
 
+/* So many that a crowded host does them on a board. Now and then a rank is late, and the others
+ * must sleep and be woken. */
+static void short_calls(void) {
+    MPI_Comm comm;
+    int before = shared_regions();
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int turn = 0; turn < 600; turn++) {
+        STEP("turn %d", turn);
+        int count = 1 + turn % 5 * 4;
+        double entered, exited;
+        for (int i = 0; i < count; i++)
+            given[i] = taken[i] = value(turn, rank, i);
+        if (turn % 50 == 49 && rank == turn % size)
+            nanosleep(&(struct timespec){.tv_nsec = 4000000}, NULL);
+        entered = host_seconds();
+        CHECK_EQ(MPI_Barrier(comm), MPI_SUCCESS);
+        exited = host_seconds();
+        CHECK_EQ(MPI_Allreduce(MPI_IN_PLACE, &entered, 1, MPI_DOUBLE, MPI_MAX, comm), MPI_SUCCESS);
+        CHECK(entered <= exited);
+        MPI_Allreduce(turn % 3 ? given : MPI_IN_PLACE, taken, count, MPI_INT, MPI_SUM, comm);
+        for (int i = 0; i < count; i++)
+            CHECK_EQ(taken[i], size * value(turn, 0, i) + 7 * size * (size - 1) / 2);
+    }
+    if (may_share() && size > sysconf(_SC_NPROCESSORS_ONLN) && size <= 32)
+        CHECK_EQ(shared_regions(), before + 1);
+    int code = MPI_Allreduce(given, taken, rank == 1 ? 2 : 1, MPI_INT, MPI_SUM, comm);
+    CHECK(size == 1 || rank != 0 || class_of(code) == MPI_ERR_TRUNCATE);
+    CHECK_EQ(MPI_Barrier(comm), MPI_SUCCESS);
+    MPI_Comm_free(&comm);
+}
+
 static void scans(void) {
     for (int i = 0; i < longest; i++)
         given[i] = value(0, rank, i);
@@ -109,13 +149,13 @@ static void scans(void) {
 
 static void only_some_communicators_get_memory_and_it_goes_with_them(void) {
     MPI_Comm comms[COMMUNICATORS];
-    int before = shared_regions(), is_shared = size > 2 && strcmp(getenv("KEEL_BTL"), "sm") == 0;
+    int before = shared_regions();
     for (int i = 0; i < COMMUNICATORS; i++) {
         MPI_Comm_dup(WORLD, &comms[i]);
         for (int turn = 0; turn < 4; turn++)
             one_call(comms[i], 7 * (i + turn) + 6);
     }
-    CHECK_EQ(shared_regions(), is_shared ? 16 : 0);
+    CHECK_EQ(shared_regions(), may_share() ? 16 : 0);
     for (int i = 0; i < COMMUNICATORS; i++)
         MPI_Comm_free(&comms[i]);
     CHECK_EQ(shared_regions(), before);
@@ -123,9 +163,14 @@ static void only_some_communicators_get_memory_and_it_goes_with_them(void) {
 
 int main(int argc, char **argv) {
     start();
-    longest = argc > 1 ? atoi(argv[1]) : 150000;
+    int is_short = argc > 1 && strcmp(argv[1], "short") == 0;
+    longest = is_short ? 100 : argc > 1 ? atoi(argv[1]) : 150000;
     given = blank(2 * sizeof(int) * longest * size);
     taken = blank(2 * sizeof(int) * longest * size);
+    if (is_short) {
+        RUN(short_calls);
+        return finish();
+    }
     RUN(beside_one_in_the_background);
     RUN(lengths_that_differ);
     if (argc == 1)

@@ -217,7 +217,7 @@ fn load(case: &Case, me: usize, role: &Role, plan: &Plan) -> Result<Process, Fau
     let mut locks = Locks { holders: vec![Holder::None; end], held: Vec::new(), writable };
     let mut actions = Vec::with_capacity(plan.steps.len());
     // The half that is not being written is read-only, and after the last phase both are.
-    let mut phase = 0;
+    let (mut phase, mut answered) = (0, None);
     let mut mark_phases = |at: usize, actions: &mut Vec<Action>| {
         while let Some(barrier) = plan.phases.get(phase / 2)
             && at == [barrier.start, barrier.end][phase % 2]
@@ -259,6 +259,17 @@ fn load(case: &Case, me: usize, role: &Role, plan: &Plan) -> Result<Process, Fau
                     locks.hold(range, if sends { Holder::Sends } else { Holder::Receive })?;
                 }
             }
+            Step::Answer(phase) => answered = Some(phase),
+            // In effect every rank tells every other.
+            Step::Hear(phase) => {
+                require(answered.take() == Some(phase), Fault::Deadlock)?;
+                require(locks.held.is_empty(), Fault::Overlap)?;
+                for peer in (0..case.size).filter(|&peer| peer != me) {
+                    let signal = Transfer { peer: peer as u16, start: 0, len: 0 };
+                    actions.extend([Action::Send(signal), Action::Receive(signal)]);
+                }
+                actions.push(Action::Wait);
+            }
             Step::Compare { .. } => require(locks.held.is_empty(), Fault::Overlap)?,
             Step::Wait => {
                 locks.release();
@@ -290,6 +301,7 @@ fn load(case: &Case, me: usize, role: &Role, plan: &Plan) -> Result<Process, Fau
         }
     }
     mark_phases(plan.steps.len(), &mut actions);
+    require(answered.is_none(), Fault::Unfinished)?;
     require(locks.held.is_empty(), Fault::Unfinished)?;
 
     let mut cells = Vec::with_capacity(end);

@@ -1,10 +1,13 @@
 //! The executor and the cache on real data. A unit is two `u32`, laid out differently on each rank.
 
+use std::ptr::NonNull;
+
 use base::{Class, Rank};
 use datatype::{Basic, Buffer, Datatype, Kernel, Op};
 
 use super::case::{Block, Case, Value, forms, values};
 use super::network::{Network, View, bytes_of};
+use crate::seat::Board;
 use crate::select::Row;
 use crate::shape::{Family, Shape};
 use crate::{Cache, Call, Collective, Form, Members, Operation, Root, UserReduction};
@@ -121,7 +124,8 @@ fn execute(
         arrays.push((input, output));
     }
     let mut network = Network::new(case, seed as u64);
-    for _ in 0..2 {
+    // Only blocking collectives use the board, and they are not restarted.
+    for _ in 0..if collectives[0].has_seat() { 1 } else { 2 } {
         let outcomes =
             network.run(&mut collectives, |me, arguments| user_function(layout(me), arguments));
         for (me, ((input, output), role)) in arrays.iter_mut().zip(&roles).enumerate() {
@@ -137,31 +141,29 @@ fn execute(
     collectives
 }
 
-const BOARD_UNITS: usize = 2048;
+const HALF_BYTES: usize = 16 << 10;
 
-fn forced(
-    row: &Row,
-    case: &Case,
-    me: usize,
-    call: Call,
-    board: &mut [[Unit; BOARD_UNITS]; 2],
-) -> Collective {
+fn blank_board() -> Vec<u64> {
+    vec![0; Board::bytes(HALF_BYTES) / 8]
+}
+
+fn forced(row: &Row, case: &Case, me: usize, call: Call, board: &mut Vec<u64>) -> Collective {
     let (members, mut list) = (case.members(me), Vec::new());
     let (key, operands) = call.split(members, &mut list);
     let hosts = case.placement();
     let (hosts, site, slab_bytes) = (hosts.as_ref(), case.site, 8 * case.slab());
     let plan = row.plan(&Shape { members, key, list: &list, hosts, site, slab_bytes });
     let mut collective = Collective::new(key, &list, plan);
+    // SAFETY: the caller keeps it until the collective is done.
+    let board = unsafe {
+        Board::new(NonNull::new(board.as_mut_ptr().cast()).unwrap(), HALF_BYTES, members)
+    };
     if case.has_board {
         let plain = Shape { members, key, list: &list, hosts, site, slab_bytes };
-        collective.take_seat(crate::select::select(&plain).unwrap().plan(&plain));
+        collective.take_seat(board, crate::select::select(&plain).unwrap().plan(&plain));
     }
     collective.bind(operands).unwrap();
-    // SAFETY: the caller keeps it until the collective is done.
-    let half = |half: &mut [Unit; BOARD_UNITS]| unsafe {
-        Buffer::contiguous(half.as_mut_ptr().cast(), 8 * BOARD_UNITS)
-    };
-    collective.bind_board(board.each_mut().map(half), 0);
+    collective.bind_board(board);
     collective
 }
 
@@ -174,7 +176,7 @@ fn every_algorithm_moves_real_data_between_unlike_datatypes() {
             for seed in 0..24 {
                 let case =
                     Case { root: seed % case.processes(), count: [0, 3, 29][seed / 8], ..case };
-                let board = &mut [[[BLANK; 2]; BOARD_UNITS]; 2];
+                let board = &mut blank_board();
                 execute(case, seed, |me, call| forced(row, &case, me, call, board));
             }
         }
@@ -211,6 +213,11 @@ fn the_executor_goes_on_from_wherever_a_dash_has_stopped() {
     for (_, case) in [2, 3, 4, 7].into_iter().flat_map(|size| forms(size, None)) {
         let case = Case { root: rng.usize(..case.size), count: 3, ..case };
         let mut caches = Vec::from_iter((0..case.size).map(|me| Cache::new(case.members(me))));
+        let mut board = vec![0u64; crate::board_bytes(case.size as u32) / 8];
+        for cache in caches.iter_mut().filter(|_| case.has_board) {
+            // SAFETY: it outlives their use.
+            unsafe { cache.take_board(NonNull::new(board.as_mut_ptr().cast()).unwrap()) };
+        }
         for seed in 0..20 {
             let (mut network, mut order) = (Network::new(case, seed), Vec::from_iter(0..case.size));
             rng.shuffle(&mut order);
@@ -274,7 +281,7 @@ fn a_floating_point_allreduce_gives_every_rank_the_same_bits() {
                 (0..case.size).map(|_| (0..333).map(|_| number()).collect()).collect();
             let buffers: Vec<_> = data.iter_mut().map(|data| buffer_of(data)).collect();
             let call = |me: usize| Call::Allreduce { send: None, receive: buffers[me].clone(), op };
-            let board = &mut [[[BLANK; 2]; BOARD_UNITS]; 2];
+            let board = &mut blank_board();
             let mut collectives: Vec<_> =
                 (0..case.size).map(|me| forced(row, &case, me, call(me), board)).collect();
             Network::new(case, 3).run(&mut collectives, |_, _| unreachable!());
@@ -309,7 +316,7 @@ fn a_rank_that_is_truncated_fails_and_so_do_its_children() {
 fn a_rank_that_fails_at_the_board_fails_the_others() {
     let (row, case) = form(Family::Allgather, 4)[0];
     assert!(case.has_board);
-    let (mut data, board) = ([[0u8; 8 + 4 * 8]; 4], &mut [[[BLANK; 2]; BOARD_UNITS]; 2]);
+    let (mut data, board) = ([[0u8; 8 + 4 * 8]; 4], &mut blank_board());
     let mut collectives = Vec::from_iter(data.iter_mut().enumerate().map(|(me, data)| {
         let (send, receive) = data.split_at_mut(8);
         let receive = buffer_of(&mut receive[..if me == 2 { 16 } else { 32 }]);
@@ -335,7 +342,7 @@ fn a_rank_that_gives_itself_too_much_is_truncated() {
 fn no_algorithm_hangs_on_a_dead_rank_and_someone_reports_it() {
     for (row, case) in forms(6, None).into_iter().filter(|(_, case)| !case.varying) {
         let case = Case { count: 7, ..case };
-        let (mut arrays, board) = (Vec::new(), &mut [[[BLANK; 2]; BOARD_UNITS]; 2]);
+        let (mut arrays, board) = (Vec::new(), &mut blank_board());
         let mut collectives = Vec::new();
         for me in 0..6 {
             let role = case.role(me);

@@ -148,6 +148,10 @@ impl Port for Network {
             receives.retain(|receive| receive.0 != request);
         }
     }
+
+    fn dally(&mut self) -> bool {
+        self.rng.bool()
+    }
 }
 
 /// One process's view of the network, on which a send is now and then refused.
@@ -177,5 +181,9 @@ impl Track for View<'_> {
             network.channels.remove(&ends);
         }
         is_taken
+    }
+
+    fn dally(&mut self) -> bool {
+        self.0.dally()
     }
 }

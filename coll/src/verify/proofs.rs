@@ -115,7 +115,7 @@ fn a_plan_for_blocks_of_8_gib_is_the_proved_plan_to_scale() {
             let steps = small.steps.iter().map(|&step| match step {
                 Step::Send { to, data } => Step::Send { to, data: scaled(data) },
                 Step::Receive { from, into } => Step::Receive { from, into: scaled(into) },
-                Step::Wait | Step::Compare { .. } => step,
+                Step::Wait | Step::Compare { .. } | Step::Answer(_) | Step::Hear(_) => step,
                 Step::Copy { from, to } => Step::Copy { from: scaled(from), to: scaled(to) },
                 Step::Reduce { left, right, out } => {
                     Step::Reduce { left: scaled(left), right: scaled(right), out: scaled(out) }

@@ -13,7 +13,7 @@ use datatype::Buffer;
 use pml::{Envelope, Mode, Pattern, RequestId, Tag};
 
 use crate::comm::Plane;
-use crate::engine::{self, Focus, Link, Wait};
+use crate::engine::{self, Focus, Link, Vigil, Wait};
 use crate::errhandler::Blame;
 use crate::op::{Operator, Reduction};
 use crate::request::{Life, Request, Step, Task};
@@ -76,9 +76,15 @@ struct Port<'a> {
     link: &'a mut Link,
     comm: &'a Communicator,
     tag: Tag,
+    vigil: Option<Vigil>,
 }
 
-impl Port<'_> {
+impl<'a> Port<'a> {
+    #[inline(always)]
+    fn new(link: &'a mut Link, comm: &'a Communicator, tag: Tag) -> Self {
+        Self { link, comm, tag, vigil: None }
+    }
+
     /// An error if no collective may begin.
     #[inline(always)]
     fn check(&mut self) -> Result<()> {
@@ -105,6 +111,10 @@ impl Port<'_> {
         let cause = match progress {
             Progress::Pending => self.link.obstacle(self.comm),
             Progress::Done(Err(cause)) if cause.is_consequence() => Some(cause.clone()),
+            // What a rank that has left once wrote on the board would look new again.
+            Progress::Done(Err(cause)) if cause.class() == Class::ProcAborted => {
+                collective.has_seat().then(|| cause.clone())
+            }
             _ => None,
         };
         let Some(cause) = cause else { return false };
@@ -142,6 +152,12 @@ impl coll::Port for Port<'_> {
 
     fn interrupt(&mut self, request: u32, cause: &Error) {
         self.link.pml.interrupt(&mut self.link.net, RequestId(request), cause.clone());
+    }
+
+    fn dally(&mut self) -> bool {
+        let Link { pml, net, .. } = self.link;
+        let is_idle = !pml.has_work() && !pml.is_troubled() && !btl::Transport::has_unsent(net);
+        is_idle && self.vigil.as_mut().is_some_and(Vigil::goes_on)
     }
 }
 
@@ -199,11 +215,16 @@ fn finish(
     reduction: Option<Reduction>,
 ) -> Result<()> {
     let tag = Tag(collective.kind().into());
-    Port { link: &mut engine.link, comm, tag }.check()?;
+    Port::new(&mut engine.link, comm, tag).check()?;
+    // A roll call may pass with no wait, and other peers must still be heard.
+    if collective.has_seat() {
+        engine.turn();
+    }
     let focus = Focus::Collective(comm.id().plane(Plane::PointToPoint));
     let outcome = loop {
         let progress = engine.wait_on(focus, |engine| {
-            match (Port { link: &mut engine.link, comm, tag }).advance(&mut collective) {
+            let vigil = engine.vigil_in_crowd();
+            match (Port { link: &mut engine.link, comm, tag, vigil }).advance(&mut collective) {
                 Progress::Pending => None,
                 Progress::Reduce(operands) => Some(Err(operands)),
                 Progress::Done(outcome) => Some(Ok(outcome)),
@@ -297,7 +318,7 @@ unsafe impl Send for Operands {}
 
 impl Task for Background {
     fn start(&mut self, link: &mut Link) -> Result<()> {
-        self.refusal = Port { link, comm: &self.comm, tag: self.tag }.check().err();
+        self.refusal = Port::new(link, &self.comm, self.tag).check().err();
         if self.tag.0 & PERSISTENT != 0 {
             self.collective.iter_mut().for_each(Collective::restart);
             self.float_mode = self.float_mode.map(|_| float_mode::current());
@@ -310,7 +331,7 @@ impl Task for Background {
             return Step::Done(Status::EMPTY, self.refusal.take());
         }
         let collective = self.collective.as_mut().expect("a finished task is not advanced");
-        let port = &mut Port { link, comm: &self.comm, tag: self.tag };
+        let port = &mut Port::new(link, &self.comm, self.tag);
         match float_mode::with(self.float_mode, || port.advance(collective)) {
             Progress::Pending => Step::Pending,
             Progress::Reduce(operands) => {

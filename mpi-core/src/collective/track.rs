@@ -56,6 +56,11 @@ impl coll::Track for Track<'_> {
         unsafe { self.pml.express_receive(self.net, from, pattern, (into, into.size()), wait) }
             .is_some()
     }
+
+    #[inline(always)]
+    fn dally(&mut self) -> bool {
+        !self.pml.has_work() && self.vigil.goes_on()
+    }
 }
 
 impl Track<'_> {

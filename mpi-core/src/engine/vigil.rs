@@ -41,6 +41,13 @@ impl Engine {
         }
     }
 
+    /// For a collective in its general form.
+    #[inline(always)]
+    pub(crate) fn vigil_in_crowd(&self) -> Option<Vigil> {
+        let vigil = Vigil { looks_left: YIELDS, yields: true, is_gathering: false, spins_left: 0 };
+        (self.crowded && self.tasks.is_idle()).then_some(vigil)
+    }
+
     /// `None` if the call should make progress in full.
     #[inline(always)]
     pub(crate) fn vigil(&mut self, wait: Wait) -> Option<Vigil> {

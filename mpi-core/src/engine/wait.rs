@@ -141,7 +141,7 @@ impl Guard {
 
     /// Progress, and the user callbacks that it has made due.
     #[inline(always)]
-    fn turn(&mut self) -> bool {
+    pub(crate) fn turn(&mut self) -> bool {
         let moved = self.progress();
         if moved {
             self.stall.end();

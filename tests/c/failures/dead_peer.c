@@ -125,6 +125,18 @@ static int allreduce(void) {
     return MPI_Allreduce(out, in, LONG_BYTES, MPI_BYTE, MPI_BOR, WORLD);
 }
 
+static int short_allreduce(void) {
+    return MPI_Allreduce(&rank, &token, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
+/* Enough for the ranks of a crowded host to share a board. */
+static void practised(void) {
+    for (int turn = 0; turn < 200; turn++) {
+        WORKS(barrier());
+        WORKS(short_allreduce());
+    }
+}
+
 static int alltoall(void) {
     return MPI_Alltoall(out, 50000, MPI_BYTE, in, 50000, MPI_BYTE, WORLD);
 }
@@ -312,6 +324,9 @@ static const struct {
     {"reduce", FIRST, NULL, reduce},
     {"allreduce", ALL, NULL, allreduce},
     {"alltoall", ALL, NULL, alltoall},
+    {"barrier_on_a_board", ALL, practised, barrier},
+    {"short_allreduce_on_a_board", ALL, practised, short_allreduce},
+    {"alltoall_on_a_board", ALL, practised, alltoall},
     {"iallgather", ALL, NULL, iallgather},
     {"split", ALL, NULL, split},
     {"inter_allreduce", SOME, join_halves, inter_allreduce},

@@ -59,6 +59,14 @@ fn long_collectives_share_memory_among_the_ranks_of_a_host() {
     }
 }
 
+/// At 30 ranks, some of the lengths take more scratch memory than a communicator keeps.
+#[test]
+fn short_collectives_share_memory_on_a_crowded_host() {
+    for ranks in [3, 8, 30, 33] {
+        passes(Job::new(compile("board")).arg("short").ranks(ranks).transport(Transport::Sm));
+    }
+}
+
 #[test]
 fn reproducible_reductions_give_one_result_where_others_give_several() {
     for ranks in [5, 7] {

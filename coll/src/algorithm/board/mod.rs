@@ -13,6 +13,7 @@
 pub mod bcast;
 pub mod exchange;
 pub mod reduce;
+pub mod short;
 
 use crate::plan::{ALIGNMENT, Area, Plan, Region, Step};
 use crate::shape::Shape;
@@ -30,14 +31,19 @@ fn reading(shape: &Shape, plan: &Plan, rank: usize) -> Region {
 
 fn end_phase(shape: &Shape, plan: &mut Plan) {
     let first = plan.steps.len();
-    if shape.site.is_crowded {
-        super::central::barrier(shape, plan);
+    if shape.calls_roll() {
+        let phase = plan.phases.len() as u32;
+        plan.steps.extend([Step::Answer(phase), Step::Wait, Step::Hear(phase)]);
     } else {
-        super::barrier::build(shape, plan);
-    }
-    plan.wait();
-    if plan.phases.is_empty() {
-        stamp(plan, first);
+        if shape.site.is_crowded {
+            super::central::barrier(shape, plan);
+        } else {
+            super::barrier::build(shape, plan);
+        }
+        plan.wait();
+        if plan.phases.is_empty() {
+            stamp(plan, first);
+        }
     }
     plan.phases.push(first..plan.steps.len());
 }

@@ -95,7 +95,7 @@ pub fn program(plan: &Plan) -> Vec<Action> {
     let action = |step: &Step| match *step {
         Step::Send { to, data } => Action::Send { to: rank(to), bytes: bytes(data) },
         Step::Receive { from, into } => Action::Receive { from: rank(from), bytes: bytes(into) },
-        Step::Wait | Step::Compare { .. } => Action::Wait,
+        Step::Wait | Step::Compare { .. } | Step::Answer(_) | Step::Hear(_) => Action::Wait,
         Step::Copy { to, .. } => Action::Copy { bytes: bytes(to) },
         Step::Reduce { out, .. } => Action::Reduce { bytes: bytes(out) },
     };
