@@ -66,15 +66,42 @@ static int the_watcher_is_stopped(void) {
     return survive();
 }
 
+static MPI_Comm begin_session(MPI_Session *session) {
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session);
+    MPI_Group_from_session_pset(*session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_rank(comm, &rank);
+    return comm;
+}
+
+/* Rank 0 leaves after enough barriers for a crowded host to share a board. Its old answers stay
+ * there, and no later barrier may take them for new ones. Departures are announced only once
+ * something has failed, so a rank that has no part in the barriers dies. */
+static int barriers_go_on_without_a_rank(void) {
+    MPI_Session session;
+    MPI_Comm comm, all = begin_session(&session);
+    MPI_Comm_size(all, &size);
+    MPI_Comm_set_errhandler(all, MPI_ERRORS_RETURN);
+    WORKS(MPI_Comm_split(all, rank == size - 1, 0, &comm));
+    for (int turn = 0; turn < 200; turn++)
+        WORKS(MPI_Barrier(comm));
+    lose(size - 1);
+    FAILS(MPI_Recv(NULL, 0, MPI_INT, size - 1, 0, all, IGNORE), FAILED);
+    for (int turn = 0; rank != 0 && turn < 8; turn++)
+        CHECK(MPI_Barrier(comm) != MPI_SUCCESS);
+    MPI_Comm_free(&all);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+    say("survives");
+    return 0;
+}
+
 /* All but rank 0 skip their exit handlers, and it works on for longer than a failure would let it. */
 static int ranks_exit_abruptly_after_their_sessions(void) {
     MPI_Session session;
-    MPI_Group group;
-    MPI_Comm comm;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    MPI_Comm_rank(comm, &rank);
+    MPI_Comm comm = begin_session(&session);
     MPI_Barrier(comm);
     if (rank == 0)
         nap(2500000);
@@ -90,6 +117,8 @@ int main(int argc, char **argv) {
     CHECK(argc >= 2);
     if (strcmp(argv[1], "sessions") == 0)
         return ranks_exit_abruptly_after_their_sessions();
+    if (strcmp(argv[1], "barriers") == 0)
+        return barriers_go_on_without_a_rank();
     start_returning_errors();
     if (strcmp(argv[1], "stopped") == 0)
         return the_watcher_is_stopped();

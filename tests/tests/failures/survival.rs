@@ -23,6 +23,11 @@ fn operations_fail_promptly(transport: Transport) {
 }
 
 #[test]
+fn no_barrier_passes_without_a_rank_that_has_left() {
+    keeps_going(job("parting").args(["barriers"]), 6);
+}
+
+#[test]
 fn what_needs_a_dead_peer_fails_within_two_seconds_on_sm() {
     operations_fail_promptly(Transport::Sm);
 }
