@@ -101,7 +101,7 @@ fn suite(mpi: Mpi) -> Result<f64> {
     command.env("LD_LIBRARY_PATH", contender.lib()).env("PYTHONPATH", prefix.join("site"));
     // MPICH's launcher dies in the tests of spawning.
     command
-        .args(["python3", "test/main.py", "--exclude", "test_spawn"])
+        .args(["python3", "test/main.py", "-e", "test_spawn"])
         .current_dir(&prefix)
         .env("PWD", &prefix);
     let (began, outcome) = (Instant::now(), finish(command)?);
