@@ -36,6 +36,81 @@ pub fn claim(address: *const u8) {
     let _ = address;
 }
 
+/// `memmove`, for more than a few lines.
+///
+/// The C library may use the string instruction, which on AMD's processors is a quarter slower than
+/// vectors when the data is in no near cache. For a very long copy it has better ways.
+///
+/// # Safety
+/// As for [`std::ptr::copy`].
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if (2 << 10..=1 << 20).contains(&len) && from.addr().abs_diff(to.addr()) >= len {
+        // SAFETY: the caller's promise, and they do not overlap.
+        return unsafe { x86::copy_apart(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::copy(from, to, len) }
+}
+
+/// The same for slices of one length.
+#[inline]
+pub fn copy_through(to: &mut [u8], from: &[u8]) {
+    assert_eq!(to.len(), from.len());
+    // SAFETY: both have that many bytes.
+    unsafe { copy(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{__cpuid, __m256i};
+    use std::mem::MaybeUninit;
+    use std::sync::LazyLock;
+
+    const STEP: usize = 2 * super::LINE;
+
+    static PREFERS_VECTORS: LazyLock<bool> = LazyLock::new(|| {
+        is_x86_feature_detected!("avx2") && __cpuid(0).ebx.to_le_bytes() == *b"Auth"
+    });
+
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`], with at least a few lines.
+    #[inline(never)]
+    pub unsafe fn copy_apart(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller's promise, and the processor has been asked.
+        unsafe {
+            match *PREFERS_VECTORS {
+                true => by_vectors(from, to, len),
+                false => std::ptr::copy_nonoverlapping(from, to, len),
+            }
+        }
+    }
+
+    /// The two ends are copied apart, so that the rest is stored in whole lines.
+    #[target_feature(enable = "avx2")]
+    unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: every step lies within `len`.
+        let step = |at: usize| unsafe {
+            let vectors = from.add(at).cast::<[MaybeUninit<__m256i>; 4]>().read_unaligned();
+            for (index, vector) in vectors.into_iter().enumerate() {
+                to.add(at).cast::<MaybeUninit<__m256i>>().add(index).write_unaligned(vector);
+                // Or the compiler would turn the stores round, or make the loop a call to `memcpy`.
+                std::arch::asm!("", options(nostack, preserves_flags));
+            }
+        };
+        let mut at = to.align_offset(super::LINE);
+        if at != 0 {
+            step(0);
+        }
+        while at + STEP < len {
+            step(at);
+            at += STEP;
+        }
+        step(len - STEP);
+    }
+}
+
 /// Copies to memory without bringing `to` into any cache. Later stores are ordered after it.
 pub fn copy_past(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
@@ -65,6 +140,21 @@ pub fn copy_past(to: &mut [u8], from: &[u8]) {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_copy_is_exact_at_any_alignment_and_overlap() {
+        let original: Vec<u8> = (0..251).cycle().take(12_000).collect();
+        for (to, len) in (0..70).chain(3990..4010).chain(8000..8070).zip(2040..) {
+            for len in [len, len + 1500] {
+                let (mut bytes, mut expected) = (original.clone(), original.clone());
+                let start = bytes.as_mut_ptr();
+                // SAFETY: both lie within the vector.
+                unsafe { copy(start.add(4000), start.add(to), len) };
+                expected.copy_within(4000..4000 + len, to);
+                assert_eq!(bytes, expected, "{len} bytes to {to}");
+            }
+        }
+    }
 
     #[test]
     fn a_copy_past_the_caches_is_exact_at_any_alignment() {

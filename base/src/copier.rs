@@ -53,7 +53,7 @@ impl Copier {
         if past_caches {
             cache::copy_past(to, from)
         } else {
-            to.copy_from_slice(from)
+            cache::copy_through(to, from)
         }
         match began {
             None => self.frames_left -= 1,
@@ -75,7 +75,7 @@ impl Copier {
         const FRAME_BYTES: usize = 16 << 10;
         let ((whole, rest), (source, source_rest)) =
             (to.as_chunks_mut::<FRAME_BYTES>(), from.as_chunks::<FRAME_BYTES>());
-        rest.copy_from_slice(source_rest);
+        cache::copy_through(rest, source_rest);
         whole.iter_mut().zip(source).for_each(|(to, from)| self.copy(to, from));
     }
 

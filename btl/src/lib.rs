@@ -81,7 +81,7 @@ impl Payload<'_> {
 
     pub fn write(&self, out: &mut [u8]) {
         match self {
-            Self::Bytes(bytes) => out.copy_from_slice(bytes),
+            Self::Bytes(bytes) => base::cache::copy_through(out, bytes),
             Self::Packed(_, pack) => pack(out),
         }
     }

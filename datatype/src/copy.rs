@@ -21,7 +21,7 @@ pub(crate) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         if len > 16 {
             match len {
-                65.. => ptr::copy(from, to, len),
+                65.. => base::cache::copy(from, to, len),
                 33.. => both_ends::<32>(from, to, len),
                 _ => both_ends::<16>(from, to, len),
             }
