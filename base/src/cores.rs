@@ -14,6 +14,12 @@ pub fn allowed() -> Vec<usize> {
     (0..CpuSet::count()).filter(|&cpu| mask.is_set(cpu) == Ok(true)).collect()
 }
 
+/// The CPU that this thread runs on, as a hint. It takes no system call.
+#[inline]
+pub fn current() -> usize {
+    sched_getcpu().unwrap_or(0)
+}
+
 /// Moves this thread to a CPU, and leaves the kernel as free to move it again as it was.
 pub fn move_to(cpu: usize) -> nix::Result<()> {
     let (me, mut only) = (Pid::from_raw(0), CpuSet::new());

@@ -11,6 +11,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
 use crate::{Deadline, OsContext, Result};
 
@@ -143,9 +144,56 @@ impl AsFd for Waker {
     }
 }
 
+/// A [`Waker`] that acts after a while, so that the thread which it wakes does not displace the caller.
+#[derive(Debug)]
+pub struct Alarm(Private<TimerFd>);
+
+impl Alarm {
+    pub fn new() -> Result<Self> {
+        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
+        let fd = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags);
+        Ok(Self(Private::new(fd.cannot("create a timerfd")?)))
+    }
+
+    /// It replaces an earlier setting, also one that has rung.
+    pub fn set(&self, after: Duration) {
+        // Zero would turn it off.
+        let when = Expiration::OneShot(after.max(Duration::from_nanos(1)).into());
+        // It fails only for a span that a `timespec` cannot hold.
+        let _ = self.0.set(when, TimerSetTimeFlags::empty());
+    }
+
+    /// One that has yet to ring still will.
+    pub fn clear(&self) {
+        // It fails only when it was clear.
+        let _ = self.0.wait();
+    }
+}
+
+impl AsFd for Alarm {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_alarm_rings_once_for_its_last_setting() {
+        let alarm = Alarm::new().unwrap();
+        let rings_in =
+            |seconds| wait_readable(&alarm, Deadline::after(Duration::from_secs(seconds))).unwrap();
+        alarm.set(Duration::ZERO);
+        assert!(rings_in(60) && rings_in(0));
+        alarm.clear();
+        assert!(!rings_in(0));
+        alarm.set(Duration::from_secs(3600));
+        assert!(!rings_in(0));
+        alarm.set(Duration::from_millis(1));
+        assert!(rings_in(60));
+    }
 
     #[test]
     fn a_waker_is_readable_from_wake_to_clear() {

@@ -73,6 +73,18 @@ impl<T> Slab<T> {
         }
     }
 
+    /// Frees `key` without dropping its value, if it is in use and the caller `agrees`.
+    #[inline(always)]
+    pub fn forget_if(&mut self, key: u32, agrees: impl FnOnce() -> bool) -> bool {
+        let Some(entry @ Entry::Used(_)) = self.entries.get_mut(key as usize) else { return false };
+        if !agrees() {
+            return false;
+        }
+        let next = std::mem::replace(&mut self.first_free, key);
+        std::mem::forget(std::mem::replace(entry, Entry::Free { next }));
+        true
+    }
+
     /// Like [`remove`](Self::remove), but drops the value where it lies.
     #[inline(always)]
     pub fn discard(&mut self, key: u32) {

@@ -27,9 +27,9 @@ const BY_BATON: u32 = 0xffff * STAMP_STEP;
 /// How much of the data area is fetched ahead of its use.
 const CLAIM_BYTES: usize = 2048;
 
-/// How many slots are taken back from the peer's cache at once. More are lost again to its
-/// prefetching before they are used.
-const CLAIM_SLOTS: u32 = 8;
+/// How far ahead of its use a slot is taken back from the peer's cache. One that is taken sooner is
+/// lost again to the peer's prefetching.
+const SLOTS_AHEAD: u32 = 4;
 
 /// How many slots are given back at once, unless the ring runs empty.
 const GIVEN_SLOTS: u32 = 32;
@@ -71,8 +71,8 @@ impl Whereabouts {
     }
 }
 
-/// A store brings a line here whole, and leaves no copy with the peer. A prefetch would not do, since
-/// it leaves a line alone that is here for reading.
+/// A store brings a line here whole, and leaves no copy with the peer. A prefetch for writing then
+/// fetches it back, whereas it may leave a line alone that both have for reading.
 ///
 /// # Safety
 /// The ring is alive, and the peer does not use the slot's body.
@@ -162,7 +162,6 @@ impl Channel {
             #[inline(always)]
             |bytes| fill(&mut bytes[..len]),
         );
-        self.keep_slots_claimed();
         true
     }
 
@@ -217,6 +216,7 @@ impl Channel {
         }
         let used = Some(self.written.slots).filter(|&used| used != self.claimed)?;
         self.written.slots = used.wrapping_add(1);
+        cache::claim(self.outgoing.slot(used.wrapping_add(SLOTS_AHEAD)).as_ptr().cast());
         Some(self.outgoing.slot(used))
     }
 
@@ -227,22 +227,13 @@ impl Channel {
         }
     }
 
-    /// A processor has only a few frames' stores in flight, and each frame waits for its line. Stores
-    /// that follow one another fetch their lines together.
     #[cold]
     #[inline(never)]
     fn claim_slots(&mut self) {
-        let (first, slots) = (self.claimed, self.outgoing.geometry.slots);
-        let free = |consumed: Cursor| slots - first.wrapping_sub(consumed.slots);
+        let slots = self.outgoing.geometry.slots;
+        self.refresh();
         // To follow a slow receiver too closely would take the lines that it is reading.
-        let margin = slots / 16;
-        self.has_room(|consumed| free(consumed) >= CLAIM_SLOTS + margin);
-        let count = free(self.consumed).saturating_sub(margin).min(CLAIM_SLOTS);
-        for slot in (0..count).map(|at| self.outgoing.slot(first.wrapping_add(at))) {
-            // SAFETY: the rings outlive the channel, and the peer has finished with this slot.
-            unsafe { seize(slot) };
-        }
-        self.claimed = first.wrapping_add(count);
+        self.claimed = self.consumed.slots.wrapping_add(slots - slots / 16);
     }
 
     #[inline(always)]
@@ -304,13 +295,18 @@ impl Channel {
         has_stamp(slot, self.next_received)
     }
 
+    /// The one that has the next frame.
+    #[inline(always)]
+    fn find_baton(&self) -> Option<usize> {
+        let has_it = |index: usize| index >= self.held && self.has_next(self.batons[index]);
+        if has_it(0) { Some(0) } else { has_it(1).then_some(1) }
+    }
+
     /// The slot that has the next frame, and which baton it is.
     #[inline(always)]
     fn find(&self) -> Option<(NonNull<Slot>, Option<usize>)> {
-        for index in 0..2 {
-            if index >= self.held && self.has_next(self.batons[index]) {
-                return Some((self.batons[index], Some(index)));
-            }
+        if let Some(index) = self.find_baton() {
+            return Some((self.batons[index], Some(index)));
         }
         let slot = self.incoming.slot(self.read.slots);
         self.has_next(slot).then_some((slot, None))
@@ -370,10 +366,7 @@ impl Channel {
             },
         )?;
         match baton {
-            Some(index) => {
-                self.batons.swap(index, self.held & 1);
-                self.held += 1;
-            }
+            Some(index) => self.keep_baton(index),
             None => {
                 // SAFETY: it has not been given back.
                 unsafe { seize(slot) };
@@ -392,7 +385,7 @@ impl Channel {
     }
 
     /// Offers `take` the [`Run`] of short frames that follow each other in the ring, if there is one.
-    /// They are spared all that a single frame needs. Says whether it took any.
+    /// Says whether it took any.
     #[inline(always)]
     pub fn pop_run(&mut self, take: impl FnOnce(&mut Self)) -> bool {
         let first = self.read.slots;
@@ -400,6 +393,64 @@ impl Channel {
             take(self);
         }
         self.read.slots != first
+    }
+
+    /// See [`btl::Express::take_while`]. The frames are spared all that a single one needs.
+    #[inline(always)]
+    pub fn pop_while(&mut self, mut accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
+        while let Some(index) = self.find_baton() {
+            if !self.offer_inline(self.batons[index], &mut accept) {
+                return false;
+            }
+            self.keep_baton(index);
+            self.next_received = self.next_received.wrapping_add(STAMP_STEP);
+        }
+        let (ring, mut count, mut stamp) = (self.incoming, self.read.slots, self.next_received);
+        let is_drained = loop {
+            let slot = ring.slot(count);
+            if !has_stamp(slot, stamp) {
+                break true;
+            } else if !self.offer_inline(slot, &mut accept) {
+                break false;
+            }
+            // SAFETY: it has not been given back.
+            unsafe { seize(slot) };
+            (count, stamp) = (count.wrapping_add(1), stamp.wrapping_add(STAMP_STEP));
+        };
+        if count != self.read.slots {
+            (self.read.slots, self.next_received) = (count, stamp);
+            self.give_back();
+        }
+        is_drained
+    }
+
+    #[inline(always)]
+    fn offer_inline(
+        &self,
+        slot: NonNull<Slot>,
+        accept: &mut impl FnMut(u8, &[u8]) -> bool,
+    ) -> bool {
+        self.with_body(
+            slot,
+            #[inline(always)]
+            |body| match body.inline() {
+                Some(bytes) => accept(body.kind(), bytes),
+                None => false,
+            },
+        )
+    }
+
+    /// A number that changes whenever a frame is taken.
+    #[inline(always)]
+    pub fn frames_taken(&self) -> u32 {
+        self.next_received
+    }
+
+    /// For one whose frame has been read.
+    #[inline(always)]
+    fn keep_baton(&mut self, index: usize) {
+        self.batons.swap(index, self.held & 1);
+        self.held += 1;
     }
 
     /// For a slot that has the next frame.
@@ -430,24 +481,8 @@ impl Channel {
 
 impl Run for &mut Channel {
     #[inline(always)]
-    fn take_while(self, mut accept: impl FnMut(u8, &[u8]) -> bool) {
-        let (ring, mut count, mut stamp) = (self.incoming, self.read.slots, self.next_received);
-        while has_stamp(ring.slot(count), stamp)
-            && self.with_body(
-                ring.slot(count),
-                #[inline(always)]
-                |body| match body.inline() {
-                    Some(bytes) => accept(body.kind(), bytes),
-                    None => false,
-                },
-            )
-        {
-            // SAFETY: it has not been given back.
-            unsafe { seize(ring.slot(count)) };
-            (count, stamp) = (count.wrapping_add(1), stamp.wrapping_add(STAMP_STEP));
-        }
-        (self.read.slots, self.next_received) = (count, stamp);
-        self.give_back();
+    fn take_while(self, accept: impl FnMut(u8, &[u8]) -> bool) {
+        self.pop_while(accept);
     }
 }
 

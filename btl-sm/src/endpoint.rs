@@ -19,6 +19,8 @@ use crate::sleep::{Sleeper, Watch};
 const BATCH: usize = 256;
 /// If no run follows one of the first so many, the sink is not taking any.
 const RUN_TRIES: usize = 4;
+/// A fence waits for all the stores before it, so after a long frame it costs as much as so many.
+const LONG_FRAME: u32 = 16;
 
 struct Link {
     channel: Channel,
@@ -113,8 +115,8 @@ impl SmEndpoint {
     }
 
     #[inline(always)]
-    fn note_busy_poll(&mut self) {
-        self.sleeper.note_busy_poll(|| &self.host.segment.member(self.me).state);
+    fn note_busy(&mut self, frames: u32) {
+        self.sleeper.note_busy(frames, || &self.host.segment.member(self.me).state);
     }
 
     fn place_mut(&mut self, neighbour: Process) -> &mut u32 {
@@ -171,7 +173,7 @@ impl Link {
 impl Transport for SmEndpoint {
     fn limits(&mut self, _: Process) -> Limits {
         let frame_bytes = self.host.segment.geometry().frame_bytes();
-        Limits { frame_bytes, eager_bytes: 64 << 10, direct: false }
+        Limits { frame_bytes, eager_bytes: 64 << 10, direct: false, is_copied_in_step: true }
     }
 
     fn lane(&mut self, peer: Process) -> Option<Lane> {
@@ -206,13 +208,15 @@ impl Transport for SmEndpoint {
         // The payload begins a cache line.
         let skip = header.len().wrapping_neg() % LINE;
         let is_taken = link.channel.push(kind, header.len() + payload.size(), skip, fill);
-        link.posted(is_taken, &mut self.host)
+        let post = link.posted(is_taken, &mut self.host);
+        self.note_busy(u32::from(is_taken) * LONG_FRAME);
+        post
     }
 
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let mut moved = self.has_new_callers();
-        if moved {
+        let mut frames = u32::from(self.has_new_callers());
+        if frames != 0 {
             self.admit_callers(sink);
         }
         for link in &mut self.links {
@@ -221,10 +225,12 @@ impl Transport for SmEndpoint {
             for turn in 0..BATCH {
                 let flow = channel.pop(
                     #[inline(always)]
-                    |kind, bytes| sink.frame(peer, kind, bytes),
+                    |kind, bytes| {
+                        frames += if bytes.len() < btl::LONG_BYTES { 1 } else { LONG_FRAME };
+                        sink.frame(peer, kind, bytes)
+                    },
                 );
                 let Some(flow) = flow else { break };
-                moved = true;
                 let is_over = flow == Flow::Pause
                     || turn < RUN_TRIES && channel.pop_run(|frames| sink.run(peer, frames));
                 self.host.notify(|| *member, state, || channel.peer_wants_room());
@@ -233,10 +239,15 @@ impl Transport for SmEndpoint {
                 }
             }
         }
-        if moved {
-            self.note_busy_poll();
+        if frames != 0 {
+            self.note_busy(frames);
         }
-        moved
+        frames != 0
+    }
+
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        !self.has_new_callers() && !self.links.iter().any(|link| link.channel.is_ready())
     }
 }
 
@@ -263,8 +274,21 @@ impl Express for SmEndpoint {
         let Link { channel, member, state, .. } = unsafe { from.0.cast::<Link>().as_mut() };
         let result = channel.pop_if(wait, accept)?;
         self.host.notify(|| *member, state, || channel.peer_wants_room());
-        self.note_busy_poll();
+        self.note_busy(1);
         Some(result)
+    }
+
+    #[inline(always)]
+    unsafe fn take_while(&mut self, from: Lane, accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
+        // SAFETY: as in `put`.
+        let Link { channel, member, state, .. } = unsafe { from.0.cast::<Link>().as_mut() };
+        let before = channel.frames_taken();
+        let is_drained = channel.pop_while(accept);
+        if channel.frames_taken() != before {
+            self.host.notify(|| *member, state, || channel.peer_wants_room());
+            self.note_busy(1);
+        }
+        is_drained
     }
 }
 
@@ -331,7 +355,7 @@ impl Endpoint for SmEndpoint {
         for link in self.links.iter_mut().filter(|link| link.blocked) {
             quiet &= !link.channel.refresh();
         }
-        quiet && !self.has_new_callers() && !self.links.iter().any(|link| link.channel.is_ready())
+        quiet && self.is_quiet()
     }
 
     fn disarm(&mut self) {

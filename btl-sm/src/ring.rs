@@ -73,12 +73,12 @@ impl Geometry {
     /// Rings shrink as a host's ranks grow in number, so that what one rank can fill stays within
     /// twice a fixed budget and the host's total grows with its ranks, not with their square.
     ///
-    /// They are as large as that allows, since a peer fetches more slowly from a core's own cache
-    /// than from a shared one.
+    /// Few ranks get no more than outgrows a core's own cache, from which a peer fetches slowly. A
+    /// larger ring would only crowd long messages out of the shared one.
     pub fn for_ranks(ranks: usize) -> Self {
         const BUDGET_BYTES: usize = 4 << 20;
         let data_bytes =
-            (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, BUDGET_BYTES / 2);
+            (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, BUDGET_BYTES / 4);
         Self { slots: (data_bytes / 256).min(512) as u32, data_bytes: data_bytes as u32 }
     }
 

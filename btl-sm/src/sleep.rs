@@ -18,8 +18,8 @@ const DROWSY: u32 = 0;
 const ALERT: u32 = 1;
 const ASLEEP: u32 = 2;
 
-/// Polls that found news, since the last sleep, after which a forced fence is the cheaper way.
-const BUSY_POLLS: u32 = 1000;
+/// Short frames, since the last sleep, after which a forced fence is the cheaper way.
+const BUSY_FRAMES: u32 = 1000;
 
 /// One rank's state, where its peers can see it.
 #[derive(Default)]
@@ -73,18 +73,18 @@ pub struct Sleeper {
     barrier: Barrier,
     alert: bool,
     /// Zero while there is nothing to count towards.
-    polls_until_alert: u32,
+    frames_until_alert: u32,
 }
 
 impl Sleeper {
     pub fn new(barrier: Barrier) -> Self {
-        Self { barrier, alert: false, polls_until_alert: 1 }
+        Self { barrier, alert: false, frames_until_alert: 1 }
     }
 
     /// Publishes sleep. The caller then looks for news, and may sleep if there is none and this
     /// returned true.
     pub fn lie_down(&mut self, state: &State) -> bool {
-        self.polls_until_alert = 0;
+        self.frames_until_alert = 0;
         state.0.store(ASLEEP, SeqCst);
         fence(SeqCst);
         if std::mem::take(&mut self.alert) && !self.barrier.heavy() {
@@ -97,14 +97,14 @@ impl Sleeper {
     pub fn get_up(&mut self, state: &State) {
         self.alert = false;
         state.0.store(DROWSY, Relaxed);
-        self.polls_until_alert = BUSY_POLLS;
+        self.frames_until_alert = BUSY_FRAMES;
     }
 
     #[inline(always)]
-    pub fn note_busy_poll<'a>(&mut self, state: impl FnOnce() -> &'a State) {
-        if self.polls_until_alert != 0 {
-            self.polls_until_alert -= 1;
-            if self.polls_until_alert == 0 && self.barrier == Barrier::Processes {
+    pub fn note_busy<'a>(&mut self, frames: u32, state: impl FnOnce() -> &'a State) {
+        if self.frames_until_alert != 0 {
+            self.frames_until_alert = self.frames_until_alert.saturating_sub(frames);
+            if self.frames_until_alert == 0 && self.barrier == Barrier::Processes {
                 self.alert = true;
                 state().0.store(ALERT, Relaxed);
             }
@@ -122,9 +122,9 @@ mod tests {
         // SAFETY: each watch is used at once.
         let will_look = |mine| unsafe { Watch::new(&state, mine) }.will_look();
         sleeper.get_up(&state);
-        for _ in 0..BUSY_POLLS {
+        for _ in 0..BUSY_FRAMES {
             assert!(!will_look(Barrier::Processes));
-            sleeper.note_busy_poll(|| &state);
+            sleeper.note_busy(1, || &state);
         }
         assert!(will_look(Barrier::Processes));
         assert!(!will_look(Barrier::Symmetric), "no fence can be forced on this peer");
@@ -134,7 +134,7 @@ mod tests {
     fn polling_while_armed_leaves_the_rank_to_be_rung_for_once() {
         let (state, mut sleeper) = (State::default(), Sleeper::new(Barrier::Processes));
         assert!(sleeper.lie_down(&state));
-        (0..2 * BUSY_POLLS).for_each(|_| sleeper.note_busy_poll(|| &state));
+        (0..2 * BUSY_FRAMES).for_each(|_| sleeper.note_busy(1, || &state));
         assert!(state.claim(|| true));
         assert!(!state.claim(|| true));
     }

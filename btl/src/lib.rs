@@ -45,6 +45,8 @@ pub struct Limits {
     pub eager_bytes: usize,
     /// Whether [`Transport::send_direct`] may be called.
     pub direct: bool,
+    /// Whether the receiver copies a piece out as soon as the sender has copied it in.
+    pub is_copied_in_step: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -195,6 +197,12 @@ pub trait Transport {
 
     /// Moves a bounded amount in both directions, and says whether anything moved.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
+
+    /// True only if a poll now would find nothing to do. It is a few loads, with no call.
+    #[inline]
+    fn is_quiet(&self) -> bool {
+        false
+    }
 
     /// Whether something that was accepted still needs polling to leave this process. It is asked
     /// at the end of every MPI call, so it must be a load and no more.

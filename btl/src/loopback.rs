@@ -58,7 +58,12 @@ impl Loopback {
 
 impl Transport for Loopback {
     fn limits(&mut self, _: Process) -> Limits {
-        Limits { frame_bytes: 16 << 10, eager_bytes: 64 << 10, direct: true }
+        Limits {
+            frame_bytes: 16 << 10,
+            eager_bytes: 64 << 10,
+            direct: true,
+            is_copied_in_step: false,
+        }
     }
 
     #[inline(never)]

@@ -23,7 +23,7 @@ pub trait Track {
     fn receive(&mut self, from: Peer, into: Plain) -> bool;
 
     /// As [`Port::dally`](crate::Port::dally).
-    fn dally(&mut self) -> bool;
+    fn dally(&mut self, roll: &Roll) -> bool;
 }
 
 /// Some bytes of the input, the output, the scratch or the board.
@@ -132,7 +132,7 @@ impl Course {
 #[inline(always)]
 fn hears_all_well(roll: Roll, track: &mut impl Track) -> bool {
     while roll.absent_below(usize::MAX).is_some() {
-        if !track.dally() {
+        if !track.dally(&roll) {
             return false;
         }
     }

@@ -173,7 +173,7 @@ impl State {
         let seat = self.memory.seat.as_mut().expect("it has a seat");
         let roll = seat.board.roll(phase as usize, &self.key);
         while let Some(peer) = roll.absent_below(seat.awaited) {
-            if !port.dally() && roll.ask(peer) {
+            if !port.dally(&roll) && roll.ask(peer) {
                 seat.awaited = peer;
                 match port.receive(Peer::Local(Rank(peer as u32)), Buffer::empty()) {
                     Ok(request) => self.requests.push((request, 0)),

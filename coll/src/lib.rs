@@ -47,6 +47,7 @@ pub use call::{Blocks, Call, Neighbours, Operation, Root};
 pub use dash::Track;
 pub use executor::{Collective, Progress};
 pub use port::{Peer, Port};
+pub use roll::Roll;
 pub use seat::board_bytes;
 pub use shape::{Members, Site};
 pub use user_op::{Stage, UserReduction};

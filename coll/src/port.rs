@@ -31,5 +31,5 @@ pub trait Port {
     fn interrupt(&mut self, request: u32, cause: &Error);
 
     /// Lets other ranks have a turn, and says whether to look for them again without a request.
-    fn dally(&mut self) -> bool;
+    fn dally(&mut self, roll: &crate::Roll) -> bool;
 }

@@ -21,6 +21,8 @@ pub(crate) const CARDS_BYTES: usize = size_of::<Cards>();
 const ASKERS: u64 = u32::MAX as u64;
 const HAS_FAILED: u64 = 1 << 32;
 const MARK: u64 = 1 << 33;
+/// The bits from here up give the core on which the rank answered.
+const CORE_SHIFT: u32 = 34;
 
 #[derive(Default)]
 pub(crate) struct Card {
@@ -33,10 +35,12 @@ pub(crate) type Cards = [[Card; MOST_RANKS]; 2];
 
 /// One rank's part in one roll call.
 #[derive(Clone, Copy)]
-pub(crate) struct Roll {
+pub struct Roll {
     cards: NonNull<[Card]>,
     rank: usize,
     mark: u64,
+    /// As it stands on a card.
+    core: u64,
     call: u64,
 }
 
@@ -46,10 +50,16 @@ impl Roll {
     /// # Safety
     /// The cards outlive it.
     #[inline]
-    pub unsafe fn new(cards: NonNull<Cards>, members: Members, turn: usize, call: u64) -> Self {
+    pub(crate) unsafe fn new(
+        cards: NonNull<Cards>,
+        members: Members,
+        turn: usize,
+        call: u64,
+    ) -> Self {
         // SAFETY: the caller's promise.
         let cards = NonNull::from(&unsafe { cards.as_ref() }[turn % 2][..members.size as usize]);
-        Self { cards, rank: members.rank.index(), mark: if turn & 2 == 0 { MARK } else { 0 }, call }
+        let (mark, core) = (if turn & 2 == 0 { MARK } else { 0 }, base::cores::current() as u64);
+        Self { cards, rank: members.rank.index(), mark, core: core << CORE_SHIFT, call }
     }
 
     #[inline]
@@ -59,31 +69,44 @@ impl Roll {
     }
 
     /// Gives the ranks that have asked, each of which must be sent a message.
-    pub fn answer(&self, has_failed: bool) -> impl Iterator<Item = usize> + use<> {
+    pub(crate) fn answer(&self, has_failed: bool) -> impl Iterator<Item = usize> + use<> {
         let own = &self.cards()[self.rank];
         own.call.store(self.call, Relaxed);
-        let askers = own.state.swap(self.mark | (u64::from(has_failed) * HAS_FAILED), AcqRel);
+        let askers =
+            own.state.swap(self.mark | self.core | (u64::from(has_failed) * HAS_FAILED), AcqRel);
         (0..self.cards().len()).filter(move |rank| askers >> rank & 1 == 1)
     }
 
     /// Answers only if no rank has asked, and says whether it did.
     #[inline]
-    pub fn answer_unasked(&self) -> bool {
+    pub(crate) fn answer_unasked(&self) -> bool {
         let own = &self.cards()[self.rank];
         own.call.store(self.call, Relaxed);
-        let answer = |state| (state & ASKERS == 0).then_some(self.mark);
+        let answer = |state| (state & ASKERS == 0).then_some(self.mark | self.core);
         own.state.fetch_update(AcqRel, Relaxed, answer).is_ok()
     }
 
     /// The highest rank below `limit` that has yet to answer.
     #[inline]
-    pub fn absent_below(&self, limit: usize) -> Option<usize> {
+    pub(crate) fn absent_below(&self, limit: usize) -> Option<usize> {
         let cards = &self.cards()[..limit.min(self.cards().len())];
         cards.iter().rposition(|card| card.state.load(Acquire) & MARK != self.mark)
     }
 
+    #[inline]
+    pub fn ranks(&self) -> usize {
+        self.cards().len()
+    }
+
+    /// Whether a rank that has yet to answer was on this one's core when it last did.
+    #[inline]
+    pub fn misses_any_of_this_core(&self) -> bool {
+        let absent_here = self.core | (self.mark ^ MARK);
+        self.cards().iter().any(|card| card.state.load(Relaxed) & !(MARK - 1) == absent_here)
+    }
+
     /// True means that `peer` will send a message, and false that it has answered meanwhile.
-    pub fn ask(&self, peer: usize) -> bool {
+    pub(crate) fn ask(&self, peer: usize) -> bool {
         let ask = |state| (state & MARK != self.mark).then_some(state | 1 << self.rank);
         self.cards()[peer].state.fetch_update(Relaxed, Acquire, ask).is_ok()
     }
@@ -91,7 +114,7 @@ impl Roll {
     /// Says whether all that have answered are in the same call, and whether any has failed or is
     /// absent.
     #[inline]
-    pub fn compare(&self) -> (bool, bool) {
+    pub(crate) fn compare(&self) -> (bool, bool) {
         self.cards().iter().fold((true, false), |(is_alike, has_failed), card| {
             let state = card.state.load(Acquire);
             let is_absent = state & MARK != self.mark;
@@ -130,6 +153,20 @@ mod tests {
             assert_eq!(c.compare(), (true, turn == 4));
             assert_eq!(roll(&cards, 0, turn, 8).compare(), (false, turn == 4));
         }
+    }
+
+    #[test]
+    fn an_absent_rank_is_looked_for_on_the_core_of_its_last_answer() {
+        let cards = Cards::default();
+        let on = |rank, turn, core: u64| Roll {
+            core: core << CORE_SHIFT,
+            ..roll(&cards, rank, turn, 7)
+        };
+        assert!([0, 1, 2].map(|rank| on(rank, 0, [5, 5, 6][rank]).answer_unasked()) == [true; 3]);
+        let [a, b] = [0, 1].map(|rank| on(rank, 2, 5));
+        assert!(a.answer_unasked() && a.ask(1) && a.misses_any_of_this_core());
+        assert_eq!(b.answer(true).count(), 1);
+        assert!(!a.misses_any_of_this_core() && on(0, 2, 6).misses_any_of_this_core());
     }
 
     #[test]

@@ -38,7 +38,7 @@ fn allocations_in(work: impl FnOnce()) -> usize {
 struct Echo(Buffer);
 
 impl Port for Echo {
-    fn dally(&mut self) -> bool {
+    fn dally(&mut self, _: &coll::Roll) -> bool {
         false
     }
 

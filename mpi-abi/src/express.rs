@@ -1,13 +1,15 @@
 //! What an export with the flag `express` tries before it decodes anything. See
 //! [`mpi_core::express`]. Each function has the name of the body that it stands before.
 
+use std::ffi::c_int;
+
 use mpi_core::express::{self, Message};
 use mpi_core::request::Request;
 use mpi_core::types::Type;
 use mpi_core::{Communicator, lifecycle};
 
 use crate::abi::CStatus;
-use crate::abi::constants::named;
+use crate::abi::constants::{MPI_UNDEFINED, named};
 use crate::args::{Address, Count, Handle, Int, Out, PeerArg, StatusOut, TagArg};
 
 #[inline(always)]
@@ -102,5 +104,42 @@ pub unsafe fn wait(request: *mut Handle<Request>, status: *mut CStatus) -> Optio
     lifecycle::is_running().then_some(())?;
     status.set(express::complete(request.get().if_valid()?)?);
     request.set(Handle::null());
+    Some(())
+}
+
+/// # Safety
+/// As for [`send`].
+#[inline(always)]
+pub unsafe fn test(
+    request: *mut Handle<Request>,
+    flag: *mut c_int,
+    status: *mut CStatus,
+) -> Option<()> {
+    // SAFETY: the caller's promise.
+    let (request, flag) = unsafe { (Out::if_given(request)?, Out::if_given(flag)?) };
+    StatusOut::if_valid(status).filter(|_| lifecycle::is_running())?;
+    express::test_in_vain([request.get().if_valid()].into_iter()).map(|()| flag.set(0))
+}
+
+/// # Safety
+/// As for [`send`].
+#[inline(always)]
+pub unsafe fn testany(
+    count: Count<c_int>,
+    requests: *mut Handle<Request>,
+    index: *mut c_int,
+    flag: *mut c_int,
+    status: *mut CStatus,
+) -> Option<()> {
+    let count = usize::try_from(count.0).ok().filter(|_| !requests.is_null())?;
+    StatusOut::if_valid(status).filter(|_| lifecycle::is_running())?;
+    // SAFETY: the caller's promise.
+    let (requests, index, flag) = unsafe {
+        (std::slice::from_raw_parts(requests, count), Out::if_given(index)?, Out::if_given(flag)?)
+    };
+    let active = requests.iter().filter(|handle| !handle.is_null());
+    express::test_in_vain(active.map(|handle| handle.if_valid()))?;
+    index.set(MPI_UNDEFINED);
+    flag.set(0);
     Some(())
 }

@@ -45,7 +45,8 @@ impl Cards for Store<'_> {
 const NO_CARD: &[u8] = b"-";
 
 /// Towards a peer that is about to be reported lost.
-const NO_LIMITS: Limits = Limits { frame_bytes: 1024, eager_bytes: 0, direct: false };
+const NO_LIMITS: Limits =
+    Limits { frame_bytes: 1024, eager_bytes: 0, direct: false, is_copied_in_step: false };
 
 macro_rules! transports {
     ($($name:ident: $variant:ident($component:ty), priority $priority:literal;)*) => {
@@ -336,6 +337,13 @@ macro_rules! transports {
                 moved
             }
 
+            #[inline(always)]
+            fn is_quiet(&self) -> bool {
+                !self.own.has_unsent()
+                    && self.unreachable.is_empty()
+                    $(&& self.$name.as_ref().is_none_or(Transport::is_quiet))*
+            }
+
             /// What waits in the loopback is not leaving the process, and can wait.
             #[inline(always)]
             fn has_unsent(&self) -> bool {
@@ -388,6 +396,21 @@ impl Express for Transports {
                 |kind, bytes| accept(kind, bytes).inspect(|_| *received += bytes.len() as u64),
             )
         }
+    }
+
+    #[inline(always)]
+    unsafe fn take_while(&mut self, from: Lane, mut accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
+        let mut total = 0;
+        // SAFETY: as in `put`.
+        let is_drained = unsafe {
+            self.sm.as_mut().unwrap_unchecked().take_while(
+                from,
+                #[inline(always)]
+                |kind, bytes| accept(kind, bytes).then(|| total += bytes.len() as u64).is_some(),
+            )
+        };
+        self.meters.sm.received += total;
+        is_drained
     }
 }
 

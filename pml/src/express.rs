@@ -4,10 +4,10 @@
 //! form, which the caller then uses.
 
 use base::Process;
-use btl::{EXPRESS_BYTES, Express, Run};
+use btl::{EXPRESS_BYTES, Express, Lane, Run, Transport};
 use datatype::Plain;
 
-use crate::request::{Phase, Request};
+use crate::request::{Owner, Phase, Request};
 use crate::wire::{self, Header};
 use crate::{Envelope, Pattern, Pml, RequestId, flow};
 
@@ -66,6 +66,21 @@ impl Pml {
         )
     }
 
+    /// Whether `id` is the caller's and has yet to complete. Any id will do.
+    #[inline(always)]
+    pub fn is_running(&self, id: RequestId) -> bool {
+        self.requests.get(id).is_some_and(|it| it.owner == Owner::Caller && !it.is_complete())
+    }
+
+    /// Whether only an arrival could give it anything to do.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        !(self.peers.any_backlog()
+            || self.has_news()
+            || self.is_troubled()
+            || self.has_starved_senders())
+    }
+
     /// Receives the next frame of `from`, if that is a whole message which matches and has at least
     /// `least` bytes. It gives the envelope and the length. See [`Express::take`] for `wait`.
     ///
@@ -99,6 +114,55 @@ impl Pml {
                 },
             )
         }
+    }
+
+    /// Completes and frees receives, for as long as the next frame is a whole message for the oldest,
+    /// which has no wildcard, and `claims` says that the caller owns that one. `first` is a receive that is posted,
+    /// whose peer's frames are meant. Says whether more may be taken so once they have come.
+    ///
+    /// # Safety
+    /// As for [`express_send`](Self::express_send).
+    #[inline(always)]
+    pub unsafe fn express_collect(
+        &mut self,
+        net: &mut (impl Express + Transport),
+        first: RequestId,
+        mut claims: impl FnMut(RequestId, Envelope, usize) -> bool,
+    ) -> bool {
+        let Some((from, lane)) = self.source_of(first) else { return false };
+        let (mut oldest, mut count, mut total) = (self.posted.oldest(), 0, 0);
+        // SAFETY: as in `express_send`.
+        let is_drained = unsafe {
+            net.take_while(
+                lane,
+                #[inline(always)]
+                |kind, bytes| {
+                    let Some((pattern, id)) = oldest.next() else { return false };
+                    let Some(payload) = wire::read_eager_of(&pattern.0, kind, bytes) else {
+                        return false;
+                    };
+                    let is_taken = self.requests.finish_and_free(
+                        id,
+                        payload,
+                        #[inline(always)]
+                        || claims(id, pattern.0, payload.len()),
+                    );
+                    is_taken.then(|| (count, total) = (count + 1, total + bytes.len())).is_some()
+                },
+            )
+        };
+        drop(oldest);
+        self.posted.remove_oldest(count);
+        self.owe(from, total - count * wire::EAGER_BYTES + count * flow::cost(0));
+        !self.push(net) && is_drained
+    }
+
+    #[inline(always)]
+    fn source_of(&self, receive: RequestId) -> Option<(Process, Lane)> {
+        let request =
+            self.requests.get(receive).filter(|it| matches!(it.phase, Phase::Posted(_)))?;
+        (!self.is_troubled() && !self.peers.any_backlog()).then_some(())?;
+        Some((request.peer?, self.peers.get(request.peer?)?.lane?))
     }
 
     /// Gives each frame to the oldest receive, for as long as it is a whole message that suits it.

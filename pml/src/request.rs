@@ -216,6 +216,11 @@ impl Requests {
         self.slab.get(id.0).is_some_and(|request| request.owner == Owner::Caller)
     }
 
+    #[inline(always)]
+    pub fn get(&self, id: RequestId) -> Option<&Request> {
+        self.slab.get(id.0)
+    }
+
     /// The request that a frame from `peer` names, if it is one of that peer's.
     pub fn shared_with(&mut self, peer: Process, id: RequestId) -> Option<&mut Request> {
         self.slab.get_mut(id.0).filter(|request| request.peer == Some(peer))
@@ -241,6 +246,24 @@ impl Requests {
         (request.phase, request.done) = (Phase::Delivered, bytes.len());
         self.unfinished -= 1;
         true
+    }
+
+    /// The same for a receive of the caller's, which it then frees. `agrees` has the last word.
+    #[inline(always)]
+    pub fn finish_and_free(
+        &mut self,
+        id: RequestId,
+        bytes: &[u8],
+        agrees: impl FnOnce() -> bool,
+    ) -> bool {
+        let into = self.slab.get(id.0).and_then(|request| request.buffer.as_plain());
+        let Some(into) = into.filter(|into| bytes.len() <= into.size()) else { return false };
+        // A contiguous receive that has yet to match owns nothing.
+        if !self.slab.forget_if(id.0, agrees) {
+            return false;
+        }
+        self.unfinished -= 1;
+        into.unpack_if_room(bytes)
     }
 
     /// Gives a matched receive its next piece, and says whether that was the last.

@@ -56,6 +56,19 @@ fn share(len: usize, room: usize) -> usize {
     if len <= room { len } else { room & !63 }
 }
 
+/// How long the next piece is of a message of `len` bytes, of which `done` have left.
+fn next_piece(len: usize, done: usize, header: Header, limits: Limits) -> usize {
+    let room = limits.frame_bytes - header.len();
+    let is_cut = len > room && limits.is_copied_in_step;
+    // The receiver begins sooner on a short one, and each is then ready before it is wanted.
+    share(len - done, if is_cut { room.min(room / 2 + done / 2) } else { room })
+}
+
+/// The header that an eager message begins with: `whole`, if one frame holds it all.
+fn opening(whole: Header, envelope: Envelope, len: usize, limits: Limits) -> Header {
+    if len <= limits.frame_bytes - whole.len() { whole } else { Header::First { envelope, len } }
+}
+
 impl Pml {
     /// Starts a send. `None` means that it is complete already.
     #[inline(always)]
@@ -106,6 +119,33 @@ impl Pml {
         post == Post::Done
     }
 
+    /// Begins a long eager send if nothing is in its way, and gives how many bytes have left.
+    #[inline(always)]
+    fn send_long_at_once(
+        &mut self,
+        net: &mut impl Transport,
+        to: Process,
+        envelope: Envelope,
+        data: &Buffer,
+    ) -> Option<usize> {
+        let len = data.as_plain().filter(|_| !self.is_troubled())?.size();
+        let peer = self.peers.get_mut(to).filter(|peer| (1..=len).contains(&peer.quick_below))?;
+        let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
+        let credit = peer.credit.checked_sub(flow::cost(len))?;
+        let mut piece = |header: Header, done: usize| {
+            let len = next_piece(len, done, header, limits);
+            post(net, to, header, data, done, len).then_some(done + len)
+        };
+        let mut done = piece(opening(Header::Eager { envelope }, envelope, len, limits), 0)?;
+        peer.credit = credit;
+        while done < len
+            && let Some(more) = piece(Header::More {}, done)
+        {
+            done = more;
+        }
+        Some(done)
+    }
+
     #[inline(never)]
     fn enqueue(
         &mut self,
@@ -115,10 +155,16 @@ impl Pml {
         data: Buffer,
         mode: Mode,
     ) -> Option<RequestId> {
-        let phase = Phase::Queued { synchronous: mode == Mode::Synchronous };
-        let id = self
-            .requests
-            .start(Request { len: data.len(), ..Request::new(phase, Some(to), envelope, data) });
+        let len = data.len();
+        let begun =
+            (mode == Mode::Standard).then(|| self.send_long_at_once(net, to, envelope, &data));
+        let (phase, done) = match begun.flatten() {
+            Some(done) if done == len => return None,
+            Some(done) => (Phase::Started, done),
+            None => (Phase::Queued { synchronous: mode == Mode::Synchronous }, 0),
+        };
+        let request = Request { len, done, ..Request::new(phase, Some(to), envelope, data) };
+        let id = self.requests.start(request);
         if !self.fail_if_doomed(id) {
             self.peers.backlog(to).sends.push_back(id);
             self.push_to(net, to);
@@ -236,10 +282,10 @@ impl<T: Transport> Link<'_, T> {
         (header, Vec::new())
     }
 
-    /// Posts `header` and the next `len` bytes of a request, or as many as fit a frame.
+    /// Posts `header` and the next piece of a request's first `len` bytes.
     fn piece(&mut self, id: RequestId, header: Header, len: usize) -> Option<()> {
         let request = &mut self.requests[id];
-        let len = share(len, self.limits.frame_bytes - header.len());
+        let len = next_piece(len, request.done, header, self.limits);
         post(self.net, self.to, header, &request.buffer, request.done, len).then_some(())?;
         request.done += len;
         self.moved = true;
@@ -269,7 +315,7 @@ impl<T: Transport> Link<'_, T> {
                 self.requests.complete(id);
                 return Some(());
             }
-            self.piece(id, if one_frame { whole } else { Header::First { envelope, len } }, len)?;
+            self.piece(id, opening(whole, envelope, len, self.limits), len)?;
             self.peer.credit -= flow::cost(len);
             if synchronous {
                 self.requests[id].phase = Phase::Offered { cancelling: false };
@@ -278,7 +324,7 @@ impl<T: Transport> Link<'_, T> {
             self.requests[id].phase = Phase::Started;
         }
         while self.requests[id].done < len {
-            self.piece(id, Header::More {}, len - self.requests[id].done)?;
+            self.piece(id, Header::More {}, len)?;
         }
         self.requests.complete(id);
         Some(())
@@ -287,8 +333,7 @@ impl<T: Transport> Link<'_, T> {
     /// Posts the next piece of an accepted send, and says whether that was the last.
     fn stream(&mut self, id: RequestId) -> Option<bool> {
         let request = &mut self.requests[id];
-        let Request { phase: Phase::Streaming { receive, direct }, len, done, .. } = *request
-        else {
+        let Request { phase: Phase::Streaming { receive, direct }, len, .. } = *request else {
             unreachable!("a request in the stream queue is not streaming");
         };
         // A short one is here because it is synchronous, or had no credit.
@@ -308,7 +353,7 @@ impl<T: Transport> Link<'_, T> {
         if request.buffer.residence().is_some() {
             return self.stream_from_device(id, receive);
         }
-        self.piece(id, Header::Data { receive }, len - done)?;
+        self.piece(id, Header::Data { receive }, len)?;
         let last = self.requests[id].done == len;
         if last {
             self.requests.complete(id);

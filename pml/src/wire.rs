@@ -139,6 +139,15 @@ pub fn read_eager(kind: u8, bytes: &[u8]) -> Option<(Envelope, &[u8])> {
     Some((Envelope::read(&mut &front[..])?, payload))
 }
 
+/// The payload of one with exactly this envelope.
+#[inline(always)]
+pub fn read_eager_of<'a>(envelope: &Envelope, kind: u8, bytes: &'a [u8]) -> Option<&'a [u8]> {
+    let (front, payload) = bytes.split_first_chunk::<EAGER_BYTES>().filter(|_| kind == EAGER)?;
+    let mut expected = [0; EAGER_BYTES];
+    Header::Eager { envelope: *envelope }.write(&mut expected);
+    (*front == expected).then_some(payload)
+}
+
 headers! {
     /// A whole message.
     0 => Eager { envelope: Envelope },

@@ -232,6 +232,7 @@ impl<S: Endpoint> Transport for OpenibEndpoint<S> {
         Limits {
             frame_bytes: packet_bytes - HEADER_BYTES,
             eager_bytes: EAGER_BYTES,
+            is_copied_in_step: false,
             direct: piece_bytes > 0,
         }
     }
@@ -285,8 +286,12 @@ impl<S: Endpoint> Transport for OpenibEndpoint<S> {
 
     #[inline(never)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let is_in_use = !self.by_pair.is_empty() || self.parting != Parting::No;
-        (is_in_use || self.has_news()) && self.progress(sink)
+        !self.is_quiet() && self.progress(sink)
+    }
+
+    #[inline]
+    fn is_quiet(&self) -> bool {
+        self.by_pair.is_empty() && self.parting == Parting::No && !self.has_news()
     }
 
     #[inline(never)]

@@ -63,7 +63,7 @@ fn next_event(stream: &mut &[u8]) -> Option<Event> {
     Some(match (kind, len) {
         (..KINDS, _) => Event::Frame(kind, body.0.to_vec()),
         (wire::GOODBYE, _) => Event::Goodbye,
-        (wire::DIRECT, Announcement::BYTES) => {
+        (wire::DIRECT, Announcement::BYTES..) => {
             match (u32::from_le_bytes(body.array()), u64::from_le_bytes(body.array()) as usize) {
                 (target, len @ 1..) if is_expected(target, len) => {
                     Event::Landed(target, stream.split_off(..len)?.to_vec())

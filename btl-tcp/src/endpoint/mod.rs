@@ -244,7 +244,8 @@ impl Transport for TcpEndpoint {
     }
 
     unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
-        let Some(index) = self.admit(to, Announcement::BYTES) else { return Post::Retry };
+        let len = Announcement::padded_bytes(transfer.data.addr());
+        let Some(index) = self.admit(to, len) else { return Post::Retry };
         // SAFETY: the caller keeps the data until `sent`, or until `lost`, which drops the outbox.
         unsafe { self.links[index].outbox.push_direct(transfer) };
         self.counters.transfers += 1;
@@ -267,7 +268,12 @@ impl Transport for TcpEndpoint {
 
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        (self.open > 0 || self.exchange.outcomes.is_rung()) && self.progress(sink)
+        !self.is_quiet() && self.progress(sink)
+    }
+
+    #[inline]
+    fn is_quiet(&self) -> bool {
+        self.open == 0 && !self.exchange.outcomes.is_rung()
     }
 
     #[inline]

@@ -80,7 +80,8 @@ impl Outbox {
     /// The data stays valid until its source appears in `sent`, or the outbox is dropped.
     pub unsafe fn push_direct(&mut self, transfer: Direct) {
         let announcement = Announcement { target: transfer.target, len: transfer.len };
-        announcement.write(self.push_frame(wire::DIRECT, Announcement::BYTES));
+        let len = Announcement::padded_bytes(transfer.data.addr());
+        announcement.write(self.push_frame(wire::DIRECT, len));
         self.transfers.push_back(Transfer { at: self.end, rest: transfer });
     }
 
@@ -103,7 +104,8 @@ impl Outbox {
 
     fn write_pieces(&self, socket: &Socket) -> io::Result<usize> {
         let mut pieces = SmallVec::<[iovec; 2 * TRANSFERS_PER_WRITE + 1]>::new();
-        let mut budget = STRIDE_BYTES;
+        // Frames come on top, so that a transfer of whole strides leaves no stub.
+        let mut budget = STRIDE_BYTES + self.frame_bytes();
         let mut add = |data: *const u8, len: usize| {
             let iov_len = len.min(budget);
             budget -= iov_len;

@@ -8,9 +8,10 @@ use btl::{KINDS, Limits};
 pub const HEADER_BYTES: usize = 4;
 
 /// A frame has room for the longest eager message and its envelope.
-pub const LIMITS: Limits = Limits { frame_bytes: 65 << 10, eager_bytes: 64 << 10, direct: true };
+pub const LIMITS: Limits =
+    Limits { frame_bytes: 65 << 10, eager_bytes: 64 << 10, direct: true, is_copied_in_step: false };
 
-/// Its body is an [`Announcement`].
+/// Its body is an [`Announcement`], and any padding.
 pub const DIRECT: u8 = KINDS;
 /// The last frame in each direction. It has no body.
 pub const GOODBYE: u8 = KINDS + 1;
@@ -43,14 +44,39 @@ pub struct Announcement {
 impl Announcement {
     pub const BYTES: usize = 12;
 
+    /// Its length with padding, for data at `address`. The kernel usually copies a write to near the
+    /// start of a page, and this keeps the data's place there [apart](MARGIN_BYTES) from its own.
+    pub fn padded_bytes(address: usize) -> usize {
+        const PAGE: usize = 4096;
+        const APART: usize = 256;
+        let lead = (HEADER_BYTES + Self::BYTES).wrapping_sub(address);
+        let missing = APART.wrapping_sub(lead) % PAGE;
+        Self::BYTES + if missing < 2 * APART { missing } else { 0 }
+    }
+
     pub fn write(&self, body: &mut [u8]) {
         body[..4].copy_from_slice(&self.target.to_le_bytes());
-        body[4..].copy_from_slice(&(self.len as u64).to_le_bytes());
+        body[4..Self::BYTES].copy_from_slice(&(self.len as u64).to_le_bytes());
+        body[Self::BYTES..].fill(0);
     }
 
     pub fn parse(body: &[u8]) -> Option<Self> {
         let (target, len) = body.split_first_chunk()?;
-        let len = u64::from_le_bytes(len.try_into().ok()?).try_into().ok()?;
+        let len = u64::from_le_bytes(*len.first_chunk()?).try_into().ok()?;
         (len > 0).then_some(Self { target: u32::from_le_bytes(*target), len })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn padding_keeps_data_from_its_own_place_in_a_page() {
+        for address in 1 << 20..(1 << 20) + 4096 {
+            let bytes = Announcement::padded_bytes(address);
+            let lead = (HEADER_BYTES + bytes).wrapping_sub(address) % 4096;
+            assert!((256..=3840).contains(&lead) && bytes < 600, "{address}");
+        }
     }
 }

@@ -149,7 +149,7 @@ impl Port for Network {
         }
     }
 
-    fn dally(&mut self) -> bool {
+    fn dally(&mut self, _: &crate::Roll) -> bool {
         self.rng.bool()
     }
 }
@@ -183,7 +183,7 @@ impl Track for View<'_> {
         is_taken
     }
 
-    fn dally(&mut self) -> bool {
-        self.0.dally()
+    fn dally(&mut self, roll: &crate::Roll) -> bool {
+        self.0.dally(roll)
     }
 }

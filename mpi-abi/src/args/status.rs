@@ -6,7 +6,7 @@ use base::{Result, fail};
 use mpi_core::Status;
 
 use super::{Decode, PeerArg, TagArg, null};
-use crate::abi::constants::{MPI_ANY_TAG, MPI_SUCCESS, named};
+use crate::abi::constants::{MPI_ANY_TAG, named};
 use crate::abi::{CStatus, StatusLayout};
 
 /// Leaves the error field alone, as the standard says.
@@ -70,13 +70,6 @@ impl StatusOut {
     #[inline(always)]
     pub fn set_error_at(self, index: usize, code: c_int) {
         self.with(index, |place| *place.public_mut()[2] = code);
-    }
-
-    #[inline(always)]
-    pub fn clear_errors(self, count: usize) {
-        if !self.0.is_null() {
-            (0..count).for_each(|index| self.set_error_at(index, MPI_SUCCESS));
-        }
     }
 }
 

@@ -58,6 +58,9 @@ struct Arrays<'a, H> {
     /// Empty if the call reports none.
     indices: &'a [Cell<c_int>],
     statuses: StatusOut,
+    /// Whether the statuses are an array. The standard promises their error fields only on failure,
+    /// but MPICH and Open MPI always set them, and programs read them.
+    has_array: bool,
     /// Each with its position among the statuses.
     failures: Vec<(usize, Failure)>,
 }
@@ -87,13 +90,15 @@ impl<H: Handles> Batch for Arrays<'_, H> {
     fn complete_plain(&mut self, index: usize, status: Status) {
         self.handles.clear(index);
         self.statuses.set_at(index, status);
+        self.statuses.set_error_at(index, MPI_SUCCESS);
     }
 
     #[inline(always)]
     fn complete(&mut self, index: usize, nth: usize, completion: Completion) {
         if completion.freed {
             self.handles.clear(index);
-        } else if completion.status == Status::EMPTY {
+        }
+        if self.has_array || !completion.freed && completion.status == Status::EMPTY {
             self.statuses.set_error_at(nth, MPI_SUCCESS);
         }
         self.indices.get(nth).inspect(|place| place.set(index as c_int));
@@ -107,7 +112,7 @@ impl<H: Handles> Batch for Arrays<'_, H> {
 impl<'a, H: Handles> Arrays<'a, H> {
     #[inline(always)]
     fn new(handles: H, indices: &'a [Cell<c_int>], statuses: StatusOut) -> Self {
-        Self { handles, indices, statuses, failures: Vec::new() }
+        Self { handles, indices, statuses, has_array: true, failures: Vec::new() }
     }
 
     /// Whether a request that was reported on has yet to complete.
@@ -116,11 +121,8 @@ impl<'a, H: Handles> Arrays<'a, H> {
         self.failures.iter().any(|(_, failure)| failure.is_pending())
     }
 
-    /// Ends a call that reports `reported` statuses. The standard promises their error fields only
-    /// on failure, but MPICH and Open MPI always set them, and programs read them.
     #[inline(always)]
-    fn finish(self, reported: usize) -> Outcome {
-        self.statuses.clear_errors(reported);
+    fn finish(self) -> Outcome {
         if self.failures.is_empty() { Ok(()) } else { Err(in_status(self.statuses, self.failures)) }
     }
 }
@@ -183,7 +185,7 @@ fn all<H: Handles>(handles: H, flag: Option<Out<c_int>>, statuses: *mut CStatus)
     let mut arrays = Arrays::new(handles, &[], StatusOut::array(statuses, handles.count())?);
     let done = request::all(&mut arrays, if flag.is_some() { Test } else { Wait }, H::CONSUME)?;
     flag.inspect(|flag| flag.set((done && !arrays.is_held_up()).into()));
-    arrays.finish(if done { handles.count() } else { 0 })
+    arrays.finish()
 }
 
 #[inline(always)]
@@ -210,7 +212,7 @@ fn any<H: Handles>(
     status: StatusOut,
 ) -> Outcome {
     let found = [Cell::new(MPI_UNDEFINED)];
-    let mut arrays = Arrays::new(handles, &found, status);
+    let mut arrays = Arrays { has_array: false, ..Arrays::new(handles, &found, status) };
     let done = request::any(&mut arrays, if flag.is_some() { Test } else { Wait }, H::CONSUME)?;
     index.set(found[0].get());
     flag.inspect(|flag| flag.set((done != Some(0) && !arrays.is_held_up()).into()));
@@ -248,7 +250,7 @@ fn some<H: Handles>(
     let mut arrays = Arrays::new(handles, indices, StatusOut::array(statuses, handles.count())?);
     let done = request::some(&mut arrays, patience, H::CONSUME)?;
     count.give_or_undefined(done)?;
-    arrays.finish(done.unwrap_or(0))
+    arrays.finish()
 }
 
 pub fn waitsome(

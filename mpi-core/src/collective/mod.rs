@@ -154,10 +154,10 @@ impl coll::Port for Port<'_> {
         self.link.pml.interrupt(&mut self.link.net, RequestId(request), cause.clone());
     }
 
-    fn dally(&mut self) -> bool {
+    fn dally(&mut self, roll: &coll::Roll) -> bool {
         let Link { pml, net, .. } = self.link;
         let is_idle = !pml.has_work() && !pml.is_troubled() && !btl::Transport::has_unsent(net);
-        is_idle && self.vigil.as_mut().is_some_and(Vigil::goes_on)
+        is_idle && self.vigil.as_mut().is_some_and(|vigil| vigil.goes_on_in(roll))
     }
 }
 

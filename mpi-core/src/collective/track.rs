@@ -1,7 +1,8 @@
 //! The messages of a short collective that need no request.
 
+use base::{Process, Rank};
 use datatype::Plain;
-use pml::{Envelope, Pattern, Pml, Tag};
+use pml::{Context, Envelope, Pattern, Pml, Tag};
 
 use crate::Communicator;
 use crate::engine::Vigil;
@@ -44,7 +45,7 @@ impl coll::Track for Track<'_> {
         let envelope = Envelope { context, source: self.comm.rank(), tag };
         // SAFETY: they are of one engine.
         unsafe { self.pml.express_send(self.net, to, envelope, data) }.is_some()
-            || self.send_longer(to, envelope, data)
+            || send_longer(self.pml, self.net, to, envelope.context, (envelope.source, tag), data)
     }
 
     #[inline(always)]
@@ -58,17 +59,24 @@ impl coll::Track for Track<'_> {
     }
 
     #[inline(always)]
-    fn dally(&mut self) -> bool {
-        !self.pml.has_work() && self.vigil.goes_on()
+    fn dally(&mut self, roll: &coll::Roll) -> bool {
+        !self.pml.has_work() && self.vigil.goes_on_in(roll)
     }
 }
 
-impl Track<'_> {
-    /// A peer on another host must not wait for its message while this rank waits for another's.
-    #[inline(never)]
-    fn send_longer(&mut self, to: base::Process, envelope: Envelope, data: Plain) -> bool {
-        let is_sent = self.pml.send_at_once(self.net, to, envelope, data);
-        btl::Transport::flush(self.net);
-        is_sent
-    }
+/// A peer on another host must not wait for its message while this rank waits for another's.
+///
+/// It takes the envelope in parts and not the track, so that both can stay in registers.
+#[inline(never)]
+fn send_longer(
+    pml: &mut Pml,
+    net: &mut Transports,
+    to: Process,
+    context: Context,
+    (source, tag): (Rank, Tag),
+    data: Plain,
+) -> bool {
+    let is_sent = pml.send_at_once(net, to, Envelope { context, source, tag }, data);
+    btl::Transport::flush(net);
+    is_sent
 }

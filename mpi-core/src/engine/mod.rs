@@ -129,10 +129,30 @@ impl Engine {
         self.sleepers.drain(..).for_each(|sleeper| sleeper.wake());
     }
 
-    /// For a call that has the engine only [`briefly`].
+    /// For a call that has the engine only [`briefly`], and will leave requests pending. It refuses
+    /// if the service thread would have to be woken.
     #[inline(always)]
-    pub(crate) fn note_new_request(&self) {
-        service::note_work_left(service::Need::Soon, self.polls);
+    pub(crate) fn note_requests(&self) -> Option<()> {
+        service::note(service::Need::Soon, self.polls).then_some(())
+    }
+
+    /// A wake of the service thread costs microseconds. A receive whose message is here needs none.
+    #[inline(always)]
+    pub(crate) fn poll_to_spare_a_wake(&mut self) {
+        if !service::is_watching(service::Need::Soon) {
+            self.progress();
+        }
+    }
+
+    /// Counts as a turn of [`progress`](Self::progress) if that would do nothing, for a call that
+    /// has the engine only [`briefly`] and has requests pending.
+    #[inline(always)]
+    pub(crate) fn skip_idle_turn(&mut self) -> Option<()> {
+        let Link { pml, net, failures, .. } = &self.link;
+        let is_usual = !self.crowded && !self.armed && self.tasks.is_idle() && !net.has_unsent();
+        (is_usual && !failures.has_any() && pml.is_quiet() && net.is_quiet()).then_some(())?;
+        self.polls = self.polls.wrapping_add(1);
+        self.note_requests()
     }
 
     /// How soon progress is due if the program makes no more calls.

@@ -1,15 +1,15 @@
 //! The service thread: it runs the transports' own services and the `Sentry`, listens for the
 //! launcher's end, and makes progress when the program has left work behind.
 //!
-//! A call that returns with work pending leaves a note, and wakes the thread only if that is not
-//! looking already. The thread looks at the note once a tick. While notes keep coming from a
+//! A call that returns with work pending leaves a note, and sets the thread's alarm only if that is
+//! not looking already. The thread looks at the note once a tick. While notes keep coming from a
 //! program that makes progress itself, it does nothing. Otherwise it borrows the engine, moves
 //! what can be moved, and sleeps on the transports' descriptors. So a rank that is idle, or that
 //! computes with nothing arriving, costs nothing.
 //!
-//! The first ticks after a wake are early, since a program that has not called for a while is likely
+//! The alarm and the next ticks are early, since a program that has not called for a while is likely
 //! to go back to computing. Only a whole tick without a note ends the looking, so one that calls
-//! often pays for neither early ticks nor wakes.
+//! often pays for neither early ticks nor alarms.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use base::fd::Waker;
+use base::fd::Alarm;
 use base::{Deadline, OsContext, Result};
 use btl::Service;
 use nix::poll::{PollFd, PollFlags};
@@ -59,20 +59,33 @@ const RETRY: Duration = Duration::from_micros(150);
 
 /// The program's last note: a [`Need`] above its count of polls. Zero once it has been read.
 static NOTE: AtomicU64 = AtomicU64::new(0);
+/// The note that came with the last alarm.
+static ALARMING_NOTE: AtomicU64 = AtomicU64::new(0);
 /// The [`Need`] that the thread is ticking for.
 static WATCHING: AtomicU8 = AtomicU8::new(0);
 static STOP: AtomicBool = AtomicBool::new(false);
-static WAKER: OnceLock<Waker> = OnceLock::new();
+static ALARM: OnceLock<Alarm> = OnceLock::new();
 /// What [`add`] has left for the thread.
 static ADDED: Mutex<Vec<Addition>> = Mutex::new(Vec::new());
 
 type Addition = (Option<Box<dyn Service>>, BorrowedFd<'static>);
 
 #[inline(always)]
-pub(super) fn note_work_left(need: Need, polls: u32) {
+pub(super) fn is_watching(need: Need) -> bool {
+    WATCHING.load(Relaxed) >= need as u8
+}
+
+/// Says whether the thread will see it in time.
+#[inline(always)]
+pub(super) fn note(need: Need, polls: u32) -> bool {
     NOTE.store((need as u64) << 32 | u64::from(polls), Relaxed);
     compiler_fence(SeqCst);
-    if WATCHING.load(Relaxed) < need as u8 {
+    is_watching(need)
+}
+
+#[inline(always)]
+pub(super) fn note_work_left(need: Need, polls: u32) {
+    if !note(need, polls) {
         wake_for(need);
     }
 }
@@ -80,13 +93,14 @@ pub(super) fn note_work_left(need: Need, polls: u32) {
 #[cold]
 #[inline(never)]
 fn wake_for(need: Need) {
+    ALARMING_NOTE.store(NOTE.load(Relaxed), Relaxed);
     WATCHING.fetch_max(need as u8, SeqCst);
-    wake();
+    ALARM.get().inspect(|alarm| alarm.set(FIRST_TICK));
 }
 
 /// Has the thread look again at what is due.
 pub(crate) fn wake() {
-    WAKER.get().inspect(|waker| waker.wake());
+    ALARM.get().inspect(|alarm| alarm.set(Duration::ZERO));
 }
 
 fn need_from(number: u64) -> Need {
@@ -114,15 +128,15 @@ impl Thread {
         launcher: Option<RawFd>,
         wake_fds: Vec<RawFd>,
     ) -> Result<Self> {
-        let waker = Waker::new()?;
-        let waker = WAKER.get_or_init(|| waker);
+        let alarm = Alarm::new()?;
+        let alarm = ALARM.get_or_init(|| alarm);
         // SAFETY: the caller's promise.
         let lasting = |fd| unsafe { BorrowedFd::borrow_raw(fd) };
         let state = State {
             due: services.iter().map(|_| Some(Instant::now())).collect(),
             services,
             sentry,
-            waker,
+            alarm,
             launcher: launcher.map(lasting),
             wake_fds: wake_fds.into_iter().map(lasting).collect(),
             listening: false,
@@ -155,7 +169,7 @@ struct State {
     /// When each service must run even if its descriptor is quiet.
     due: Vec<Option<Instant>>,
     sentry: Sentry,
-    waker: &'static Waker,
+    alarm: &'static Alarm,
     launcher: Option<BorrowedFd<'static>>,
     wake_fds: Vec<BorrowedFd<'static>>,
     /// Whether this thread has armed the transports and waits on `wake_fds`.
@@ -183,13 +197,14 @@ impl State {
         while !STOP.load(SeqCst) {
             let (woken, news) = self.wait();
             if woken {
-                self.waker.clear();
+                self.alarm.clear();
                 self.take_additions();
+            }
+            if woken && WATCHING.load(SeqCst) != Need::None as u8 {
                 if self.next_tick.is_none() {
-                    self.last_note = NOTE.load(Relaxed);
+                    self.last_note = ALARMING_NOTE.load(Relaxed);
                 }
-                self.early_tick = Some(FIRST_TICK);
-                self.schedule_tick();
+                (self.early_tick, self.next_tick) = (Some(FIRST_TICK), Some(Instant::now()));
             }
             if news {
                 self.help();
@@ -203,7 +218,7 @@ impl State {
     /// Sleeps, and runs the services. Says whether it was woken, and whether the engine needs help.
     fn wait(&mut self) -> (bool, bool) {
         let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
-        let mut fds = vec![readable(self.waker.as_fd())];
+        let mut fds = vec![readable(self.alarm.as_fd())];
         fds.extend(self.services.iter().map(|service| readable(service.fd())));
         fds.extend(
             self.launcher.map(|fd| PollFd::new(fd, PollFlags::from_bits_retain(libc::POLLRDHUP))),

@@ -1,16 +1,21 @@
 //! A short wait for one peer, in which the engine is held and nothing else is polled.
 
 use btl::Transport;
+use coll::Roll;
 
 use super::wait::SPINS_PER_LOOK;
 use super::{Engine, gate, yields};
 
 /// One call in so many does without, so that what other peers send is never left for long.
-const CALLS_PER_POLL: u32 = 64;
+const CALLS_PER_POLL: u32 = 256;
+/// On a crowded host, one in so many goes back to its own core.
+const CALLS_PER_MOVE: u32 = 64;
 /// They take about as long as making a request and completing it.
 const GLANCES: u32 = 32;
 /// Turns that a rank gives up on a crowded host. Its peers have then had theirs.
 const YIELDS: u32 = 16;
+/// They take about as long as a few ranks' turns.
+const SPINS_FOR_OTHER_CORES: u32 = 256;
 
 /// What a call may do while its message has yet to come.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,22 +34,14 @@ pub(crate) struct Vigil {
     /// the others are having theirs, so it spins a little rather than lose another round.
     pub is_gathering: bool,
     spins_left: u32,
+    spins_for_other_cores: u32,
 }
 
 impl Engine {
-    /// For a receiver that has caught up with a burst. To look again at once would take from the
-    /// sender each line that it is about to write.
-    pub(crate) fn let_senders_get_ahead(&self) {
-        const PAUSES: u32 = 16;
-        if !self.crowded && self.link.pml.has_work() {
-            (0..PAUSES).for_each(|_| std::hint::spin_loop());
-        }
-    }
-
     /// For a collective in its general form.
     #[inline(always)]
     pub(crate) fn vigil_in_crowd(&self) -> Option<Vigil> {
-        let vigil = Vigil { looks_left: YIELDS, yields: true, is_gathering: false, spins_left: 0 };
+        let vigil = Vigil::new(YIELDS, true);
         (self.crowded && self.tasks.is_idle()).then_some(vigil)
     }
 
@@ -54,7 +51,7 @@ impl Engine {
         self.vigils = self.vigils.wrapping_add(1);
         let is_due = self.vigils.is_multiple_of(CALLS_PER_POLL);
         let yields = wait == Wait::SpinOrYield && self.crowded;
-        if is_due && yields {
+        if yields && self.vigils.is_multiple_of(CALLS_PER_MOVE) {
             yields::spread_out();
         }
         (!is_due && self.tasks.is_idle() && !self.link.net.has_unsent()).then_some(())?;
@@ -65,11 +62,32 @@ impl Engine {
             Wait::Glance => GLANCES,
             Wait::Spin | Wait::SpinOrYield => SPINS_PER_LOOK,
         };
-        Some(Vigil { looks_left, yields, is_gathering: false, spins_left: 0 })
+        Some(Vigil::new(looks_left, yields))
     }
 }
 
 impl Vigil {
+    #[inline(always)]
+    fn new(looks_left: u32, yields: bool) -> Self {
+        let spins_for_other_cores = SPINS_FOR_OTHER_CORES;
+        Self { looks_left, yields, is_gathering: false, spins_left: 0, spins_for_other_cores }
+    }
+
+    /// As [`goes_on`](Self::goes_on), in a roll call. If all of the host's ranks are in it and
+    /// those of this core have answered, a yield would only start another round of them.
+    #[inline(always)]
+    pub(crate) fn goes_on_in(&mut self, roll: &Roll) -> bool {
+        let is_spinning = self.spins_for_other_cores != 0
+            && !gate::is_wanted()
+            && roll.ranks() == crate::lifecycle::facts().neighbours.len()
+            && !roll.misses_any_of_this_core();
+        if is_spinning {
+            self.spins_for_other_cores -= 1;
+            std::hint::spin_loop();
+        }
+        is_spinning || self.goes_on()
+    }
+
     /// Pauses, and says whether to look again.
     #[inline(always)]
     pub(crate) fn goes_on(&mut self) -> bool {

@@ -35,6 +35,8 @@ struct Idleness {
     spins: u32,
     since: Option<Instant>,
     yielding: bool,
+    /// How long it spins, where threads share the engine.
+    patience: Option<Duration>,
     /// Once the wait has become long.
     call: Option<&'static str>,
 }
@@ -178,7 +180,10 @@ impl Guard {
         let now = Instant::now();
         let idle_for = now - *idleness.since.get_or_insert(now);
         // Where there are several threads, the peer may be waiting for another on this core.
-        idleness.yielding = idle_for >= SPIN_FOR || self.crowded || self.is_shared();
+        idleness.yielding = idle_for >= SPIN_FOR
+            || self.crowded
+            || self.is_shared()
+                && idle_for >= *idleness.patience.get_or_insert_with(yields::patience);
         if idle_for >= YIELD_FOR || idleness.yielding && yields::are_in_vain() {
             let remaining = deadline.map(|deadline| deadline.remaining());
             let spans = [self.relieve_if_stuck(), self.link.reminder.take(), remaining];

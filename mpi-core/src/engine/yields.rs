@@ -4,6 +4,7 @@
 //! it for its whole slice, whereas a rank that had slept would be let in as soon as it was woken.
 //! So after yields that lost a slice, a wait sleeps instead, for longer each time.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -70,7 +71,15 @@ pub(super) fn judge(began: Instant) {
     *record = record.after(began, Instant::now());
 }
 
-/// Takes this rank to its own share of the cores. A round lasts as long as the core with the most
+/// How long a thread spins on before it lets another of its process run. Two ranks that changed
+/// threads at the same moment might never run a pair together, so it is none or several switches' time.
+pub(super) fn patience() -> Duration {
+    const LONGER: Duration = Duration::from_micros(10);
+    // Each such hasher has keys of its own.
+    if RandomState::new().hash_one(()).is_multiple_of(2) { Duration::ZERO } else { LONGER }
+}
+
+/// Takes this rank to its own share of the cores, beside its neighbours. A round lasts as long as the core with the most
 /// ranks needs, and the kernel is slow to even out processes that keep yielding.
 #[cold]
 #[inline(never)]
@@ -80,7 +89,7 @@ pub(super) fn spread_out() {
         && (2..facts.neighbours.len()).contains(&cores.len())
     {
         // It works where it is, too.
-        let _ = base::cores::move_to(cores[place % cores.len()]);
+        let _ = base::cores::move_to(cores[place * cores.len() / facts.neighbours.len()]);
     }
 }
 

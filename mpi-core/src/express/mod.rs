@@ -58,9 +58,8 @@ pub unsafe fn start_receive(
             // SAFETY: the caller's promise.
             let (into, from) = unsafe { engine.recent.resolve(&message, isize::MAX as usize) }?;
             let pattern = engine.pattern_if_valid(message.peer, tag)?;
-            let request = Request::message(engine.link.pml.express_post(from, pattern, into)?);
-            engine.note_new_request();
-            Some(request)
+            engine.note_requests()?;
+            Some(Request::message(engine.link.pml.express_post(from, pattern, into)?))
         },
     )
 }
@@ -115,5 +114,22 @@ pub fn complete(request: Request) -> Option<Status> {
     engine::briefly(
         #[inline(always)]
         |engine| (!engine.link.net.has_unsent()).then(|| engine.take_plain(request))?,
+    )
+}
+
+/// A test that finds nothing: there are requests, all are sends or receives that have yet to
+/// complete, and nothing has arrived. A request of `None` is invalid.
+#[inline(always)]
+pub fn test_in_vain(requests: impl Iterator<Item = Option<Request>>) -> Option<()> {
+    engine::briefly(
+        #[inline(always)]
+        |engine| {
+            let mut has_any = false;
+            for request in requests {
+                has_any = true;
+                engine.link.pml.is_running(request?.message_id()).then_some(())?;
+            }
+            has_any.then(|| engine.skip_idle_turn())?
+        },
     )
 }

@@ -71,7 +71,14 @@ impl Recent {
             self.learn_comm(message.comm)?;
         }
         let len = message.count.checked_mul(self.item_bytes as isize)? as usize;
-        (len <= most && types::is_ordinary(message.base)).then_some(())?;
+        if len > most {
+            cold_path();
+            return None;
+        }
+        if !types::is_ordinary(message.base) {
+            cold_path();
+            return None;
+        }
         let process = if (message.peer as u32) < self.consecutive {
             Process(self.first.0 + message.peer as u32)
         } else {

@@ -132,7 +132,10 @@ fn wait(engine: &mut engine::Guard, id: RequestId) -> Received {
     let status = engine.wait_on(
         Focus::Message(id),
         #[inline(always)]
-        |Engine { link, .. }| link.pml.take(id).or_else(|| link.give_up_wildcard(id)),
+        |Engine { link, .. }| match link.pml.is_complete(id) {
+            true => link.pml.take(id),
+            false => link.give_up_wildcard(id),
+        },
     );
     (Status::from(&status), status.error.map_or(Ok(()), Err))
 }
@@ -165,7 +168,9 @@ pub fn send(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> R
     #[inline(never)]
     fn in_full(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<()> {
         let mut engine = engine::lock();
-        engine.link.send(comm, message, mode)?.map_or(Ok(()), |id| wait_for_send(&mut engine, id))
+        let request = engine.link.send(comm, message, mode)?;
+        engine.flush();
+        request.map_or(Ok(()), |id| wait_for_send(&mut engine, id))
     }
     if send_at_once(&message, mode) { Ok(()) } else { in_full(comm, moved(message), mode) }
 }
@@ -207,7 +212,10 @@ pub fn receive(message: Option<Incoming>) -> Received {
 #[inline(always)]
 pub fn start_receive(message: Option<Incoming>) -> Request {
     let Some(message) = message else { return Request::NO_PEER };
-    Request::message(engine::lock().link.receive(message))
+    let mut engine = engine::lock();
+    let id = engine.link.receive(message);
+    engine.poll_to_spare_a_wake();
+    Request::message(id)
 }
 
 #[inline(always)]

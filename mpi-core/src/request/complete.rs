@@ -3,7 +3,7 @@
 use base::{Result, error};
 
 use super::{Form, Request, State};
-use crate::engine::{self, Engine, Focus, Guard, Patience};
+use crate::engine::{self, Engine, Focus, Guard, Link, Patience, Wait};
 use crate::errhandler::Failure;
 use crate::{Communicator, Status};
 
@@ -144,7 +144,7 @@ impl Engine {
         Some(Status::of_message(envelope, len))
     }
 
-    // These two loops call nothing, so they keep all that they need in registers.
+    // These loops call nothing, so they keep all that they need in registers.
 
     /// Does so from `first` on, and gives the index of the first that it cannot use up.
     #[inline(never)]
@@ -161,6 +161,37 @@ impl Engine {
                 break;
             }
             index += 1;
+        }
+        index
+    }
+
+    /// The same, for short receives whose messages come in their order. They are taken straight from
+    /// their peer's lane, which is watched for a moment.
+    #[inline(never)]
+    fn receive_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
+        let Some(mut vigil) = self.vigil(Wait::Glance) else { return first };
+        let (Link { pml, net, .. }, mut index) = (&mut self.link, first);
+        while let Some(next) = (index < batch.size()).then(|| batch.get_if_valid(index)).flatten() {
+            // SAFETY: they are of one engine.
+            let may_go_on = unsafe {
+                pml.express_collect(
+                    net,
+                    next.message_id(),
+                    #[inline(always)]
+                    |id, envelope, len| {
+                        let is_next =
+                            index < batch.size() && batch.is(index, Request::like_message(id));
+                        if is_next {
+                            batch.complete_plain(index, Status::of_message(envelope, len));
+                            index += 1;
+                        }
+                        is_next
+                    },
+                )
+            };
+            if !may_go_on || index == batch.size() || !vigil.goes_on() {
+                break;
+            }
         }
         index
     }
@@ -189,9 +220,6 @@ pub fn one(request: Request, patience: Patience, consume: Consume) -> Result<Opt
     let state = engine.look_for(patience, focus_on(request), |engine| engine.settled(request));
     Ok(state.transpose()?.map(|state| engine.report(request, state, consume)))
 }
-
-/// With so many requests still to complete, a short pause delays none that matters.
-const BURST: usize = 8;
 
 /// Completes every request or, if some are running and it must not wait, none. Says which.
 #[inline(always)]
@@ -222,6 +250,7 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
     }
     // Each is collected while later ones are still on their way.
     let (mut lookout, mut index) = (Lookout::default(), 0);
+    let mut tries_express = consume == Consume::Yes;
     loop {
         if consume == Consume::Yes {
             index = engine.take_plain_run(batch, index);
@@ -229,8 +258,10 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
         if index == batch.size() {
             return Ok(true);
         }
-        if index != 0 && batch.size() - index >= BURST {
-            engine.let_senders_get_ahead();
+        if tries_express {
+            let end = engine.receive_run(batch, index);
+            tries_express = std::mem::replace(&mut index, end) != end;
+            continue;
         }
         let completion =
             engine.wait_and_collect(batch, &mut lookout, batch.get(index)?, consume)?;

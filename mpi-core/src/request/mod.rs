@@ -41,6 +41,12 @@ impl Request {
         Self::numbered(id.0, 0)
     }
 
+    /// The same, only to be compared with others. If there are too many, it equals none.
+    #[inline(always)]
+    fn like_message(id: RequestId) -> Self {
+        Self(id.0.wrapping_mul(2).wrapping_add(2))
+    }
+
     #[inline(always)]
     fn numbered(key: u32, low_bit: u32) -> Self {
         const MOST: u32 = crate::INDEX_LIMIT / 2 - 1;
@@ -65,7 +71,7 @@ impl Request {
 
     /// That of a request of another form is one that `pml` never has.
     #[inline(always)]
-    fn message_id(self) -> RequestId {
+    pub(crate) fn message_id(self) -> RequestId {
         RequestId(self.0.wrapping_sub(2).rotate_right(1))
     }
 

@@ -89,6 +89,19 @@ impl PostedQueue {
         Some(request)
     }
 
+    /// The first few receives of a queue that has no index, oldest first.
+    #[inline(always)]
+    pub fn oldest(&self) -> impl ExactSizeIterator<Item = (&Pattern, RequestId)> {
+        let run = if self.index.is_empty() { self.recent.front_run() } else { &[] };
+        run.iter().map(|(pattern, entry)| (pattern, entry.request))
+    }
+
+    /// Removes so many of the [`oldest`](Self::oldest).
+    #[inline(always)]
+    pub fn remove_oldest(&mut self, count: usize) {
+        self.recent.remove_front(count);
+    }
+
     #[inline(never)]
     fn search(&mut self, envelope: Envelope) -> Option<RequestId> {
         if let Some(found) = self.take_indexed(&envelope) {

@@ -39,6 +39,20 @@ impl<T: Copy> Ring<T> {
         (!self.is_empty()).then(|| self.slots.get(self.place(self.taken)))?
     }
 
+    /// The first few, at least one if there are any.
+    #[inline(always)]
+    pub fn front_run(&self) -> &[T] {
+        let rest = self.slots.get(self.place(self.taken)..).unwrap_or_default();
+        &rest[..rest.len().min(self.len())]
+    }
+
+    /// For at most as many as it has.
+    #[inline(always)]
+    pub fn remove_front(&mut self, count: usize) {
+        debug_assert!(count <= self.len());
+        self.taken = self.taken.wrapping_add(count);
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         (0..self.len()).map(|at| &self.slots[self.place(self.taken.wrapping_add(at))])
     }

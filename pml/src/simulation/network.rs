@@ -53,6 +53,7 @@ impl Network {
         let limits = Limits {
             frame_bytes: 1024,
             eager_bytes: [100, 1000, 3000][rng.usize(..3)],
+            is_copied_in_step: rng.bool(),
             direct: rng.bool(),
         };
         Self {
@@ -127,6 +128,13 @@ impl Express for Port<'_> {
         self.net.log.push(Event::Frame(peer_of(from), Header::read(*kind, bytes).unwrap().0));
         link.pop_front();
         Some(result)
+    }
+
+    unsafe fn take_while(&mut self, from: Lane, mut accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
+        let mut take = |kind, bytes: &[u8]| accept(kind, bytes).then_some(());
+        // SAFETY: the lane is checked.
+        while unsafe { self.take(from, || false, &mut take) }.is_some() {}
+        self.net.links[peer_of(from).index() * self.net.size + self.me].is_empty()
     }
 }
 

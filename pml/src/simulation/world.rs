@@ -139,6 +139,7 @@ impl World {
             70 => self.detach(),
             71 => self.relieve(me),
             72..78 => self.catch(me, wanted),
+            78..84 => self.collect(me),
             _ => drop(self.progress(me)),
         }
         self.reap();
@@ -224,6 +225,27 @@ impl World {
             let role = Role::Receive { receive, wanted };
             let operation = Operation { me, request: RequestId(0), role, memory };
             self.check(&operation, &Status { envelope, len, cancelled: false, error: None });
+        }
+    }
+
+    /// A wait for most of the open requests, which may begin with any of them.
+    fn collect(&mut self, me: usize) {
+        let own = self.open.iter().filter(|each| each.me == me).map(|each| each.request);
+        let (own, mut statuses) =
+            (Vec::from_iter(own.filter(|_| self.rng.u8(..8) != 0)), Vec::new());
+        for &first in &own {
+            let claims = |id, envelope, len| {
+                let status = Status { envelope, len, cancelled: false, error: None };
+                own.contains(&id).then(|| statuses.push((id, status))).is_some()
+            };
+            // SAFETY: all ports of one process are alike.
+            unsafe { self.pmls[me].express_collect(&mut self.net.port(me), first, claims) };
+        }
+        self.observe(me);
+        for (id, status) in statuses {
+            let at = self.open.iter().position(|each| (each.me, each.request) == (me, id));
+            let operation = self.open.swap_remove(at.expect("it is claimed once"));
+            self.check(&operation, &status);
         }
     }
 
