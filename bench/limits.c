@@ -13,16 +13,25 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
+#include "copy.h"
 #include "machine.h"
 
-enum { SAMPLES = 7, LINE = 64, PAGE = 4096, PIECE = 16 << 10, RING = 2 << 20, WINDOW = 64 };
-/* A long message's sender has a ring of its own and writes through the caches or past them, or it
- * writes where it has just read. Each sample is of the best way. */
-enum { THROUGH, PAST, BACK, WAYS };
+enum { SAMPLES = 7, LINE = 64, PAGE = 4096, PIECE = 16 << 10, RING = 2 << 20 };
+enum { WINDOW = 64, STRIDE = 4 };
+
+/* How a long message's sender writes: to a ring of its own, or back where it has just read. */
+typedef struct {
+    Copy copy;
+    long ring_bytes;
+    int is_back;
+} Way;
+
+/* Each sample is of the best. */
+static const Way WAYS[] = {
+    {BY_LIBRARY, RING, 0}, {BY_VECTORS, RING, 0},     {PAST_CACHES, RING, 0},
+    {BY_LIBRARY, RING, 1}, {BY_VECTORS, RING, 1},     {BY_LIBRARY, RING / 8, 0},
+    {BY_VECTORS, RING / 8, 0},
+};
 static const double BATCH_SECONDS = 0.015;
 
 static struct {
@@ -31,7 +40,8 @@ static struct {
     _Alignas(PAGE) char ring[2][RING + PAGE];
 } *shared;
 
-static int rank, way, connection = -1;
+static int rank, is_strided, connection = -1;
+static Way way;
 static char *data;
 
 static void require(int holds, const char *what) {
@@ -72,17 +82,18 @@ static void fetch(long turns, size_t bytes) {
     while (rank == 0 && turns-- > 0) atomic_fetch_add(&shared->counter.value, 1);
 }
 
-static void copy(char *to, const char *from, size_t length, int is_past_caches) {
-#ifdef __SSE2__
-    if (is_past_caches && length % LINE == 0) {
-        for (size_t at = 0; at < length; at += sizeof(__m128i))
-            _mm_stream_si128((void *)(to + at), _mm_load_si128((const void *)(from + at)));
-        _mm_sfence();
-        return;
-    }
-#endif
-    (void)is_past_caches;
-    memcpy(to, from, length);
+/* Between a piece and the part of the message that begins `at` bytes into it. */
+static void move(char *piece, size_t at, size_t length, int is_sender) {
+    double *packed = (double *)(void *)piece, *spread = (double *)(void *)(data + at * STRIDE);
+    size_t count = length / sizeof *packed;
+    if (is_strided && is_sender)
+        for (size_t i = 0; i < count; i++) packed[i] = spread[i * STRIDE];
+    else if (is_strided)
+        for (size_t i = 0; i < count; i++) spread[i * STRIDE] = packed[i];
+    else if (is_sender)
+        copy(piece, data + at, length, way.copy);
+    else
+        copy_to_use(data + at, piece, length, way.copy);
 }
 
 /* Pieces of one message go through a ring, and both cores copy at once. */
@@ -93,15 +104,15 @@ static void through_ring(long turn, size_t bytes) {
     for (size_t at = 0; at < bytes; at += each) {
         size_t length = bytes - at < each ? bytes - at : each;
         long piece = pieces[sender]++;
-        char *place = PAGE / 2 + (way == BACK ? shared->ring[0] + at % RING
-                                              : shared->ring[sender] + piece * each % RING);
+        char *place = PAGE / 2 + (way.is_back ? shared->ring[0] + at % RING
+                                              : shared->ring[sender] + piece * each % way.ring_bytes);
         if (rank == sender) {
-            while (known_read < piece + 1 - RING / PIECE) known_read = shared->read[sender].value;
-            copy(place, data + at, length, way == PAST);
+            while (piece - known_read >= way.ring_bytes / PIECE) known_read = shared->read[sender].value;
+            move(place, at, length, 1);
             announce(&shared->written[sender], piece + 1);
         } else {
             await(&shared->written[sender], piece + 1);
-            memcpy(data + at, place, length);
+            move(place, at, length, 0);
             announce(&shared->read[sender], piece + 1);
         }
     }
@@ -129,14 +140,15 @@ static Run *limit_of(const char *kind, size_t bytes) {
     if (strcmp(kind, "pingpong") == 0)
         return connection >= 0 ? polled_socket : is_short ? baton : copies;
     if (connection >= 0) return NULL;
-    if (strcmp(kind, "stream") == 0) return bytes >= PIECE ? copies : NULL;
+    if (strcmp(kind, "strided") == 0 || strcmp(kind, "stream") == 0) return bytes >= PIECE ? copies : NULL;
     if (strcmp(kind, "fetch") == 0) return fetch;
     return is_short && (strcmp(kind, "barrier") == 0 || strstr(kind, "allreduce")) ? exchange : NULL;
 }
 
 static double best_seconds(Run *run, long turns, size_t bytes) {
     double best = 1e9;
-    for (way = 0; way < (run == copies ? WAYS : 1); way++) {
+    for (size_t i = 0; i < (run == copies ? sizeof WAYS / sizeof *WAYS : 1); i++) {
+        way = WAYS[i];
         meet();
         double began = now();
         run(turns, bytes);
@@ -153,9 +165,11 @@ static void run_case(const char *text) {
     if (run == NULL) return;
     int messages = strcmp(kind, "stream") == 0 ? WINDOW : 1;
     bytes *= messages;
-    data = aligned_alloc(PAGE, (bytes / PAGE + 1) * PAGE);
+    is_strided = strcmp(kind, "strided") == 0;
+    size_t room = (bytes * (is_strided ? STRIDE : 1) / PAGE + 1) * PAGE;
+    data = aligned_alloc(PAGE, room);
     require(data != NULL, "aligned_alloc");
-    memset(data, 1, bytes);
+    memset(data, 1, room);
     for (long turns = 2, taken = -1; taken < SAMPLES;) {
         meet();
         double before = line_nanoseconds(shared->distance, rank), best = best_seconds(run, turns, bytes);

@@ -88,7 +88,7 @@ fn catalogue() -> String {
 /// One job. What it measured before it failed or hung still counts for another MPI, but not for
 /// Keel, which has to end in good order too.
 fn measure(contender: &Contender, group: &Group, cases: &[Case]) -> Result<Vec<Outcome>> {
-    if contender.mpi == Mpi::Limit && !["sm", "tcp"].contains(&group.name) {
+    if contender.mpi == Mpi::Limit && !["sm", "tcp", "crowd8", "crowd32"].contains(&group.name) {
         return Ok(vec![Ok(Vec::new()); cases.len()]);
     }
     let mut command = sandbox::command();

@@ -1,6 +1,6 @@
 //! How each MPI is installed, compiled against and started, with the flags that suit it best.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -17,7 +17,7 @@ pub enum Mpi {
     Mpich,
     Mvapich,
     Intel,
-    /// No MPI: what the machine allows, by `bench/limits.c`
+    /// No MPI: what the machine allows, by `bench/limits.c` and `bench/crowd.c`
     Limit,
     /// Keel with Open MPI's ABI
     KeelOpenmpi,
@@ -80,24 +80,33 @@ impl Mpi {
         };
         std::fs::create_dir_all(target().join("bench"))?;
         let program = target().join("bench").join(format!("{self:?}").to_lowercase());
-        let mut cc = Command::new("cc");
-        cc.args(C_FLAGS).arg("-o").arg(&program);
         if self == Self::Limit {
-            cc.arg(root().join("bench/limits.c"));
+            capture(&mut compiler("limits.c", &program))?;
+            capture(&mut compiler("crowd.c", &program.with_file_name(CROWD)))?;
         } else {
-            cc.arg(root().join("bench/bench.c"));
+            let mut cc = compiler("bench.c", &program);
             cc.arg("-isystem").arg(headers).arg(prefix.join("lib").join(library));
-            cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(prefix.join("lib"));
+            capture(cc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(prefix.join("lib")))?;
         }
-        capture(&mut cc)?;
         Ok(Contender { mpi: self, prefix, program })
     }
+}
+
+/// The program that has no MPI and more processes than cores.
+const CROWD: &str = "crowd";
+
+fn compiler(source: &str, program: &Path) -> Command {
+    let mut cc = Command::new("cc");
+    cc.args(C_FLAGS).arg("-o").arg(program).arg(root().join("bench").join(source));
+    cc
 }
 
 impl Contender {
     /// Completes a sandbox's `command` so that it starts `group`'s job.
     pub fn start(&self, group: &Group, command: &mut Command) {
-        if self.mpi == Mpi::Limit {
+        if self.mpi == Mpi::Limit && group.ranks > CROWDED_CORES {
+            command.arg(self.program.with_file_name(CROWD)).arg(group.ranks.to_string());
+        } else if self.mpi == Mpi::Limit {
             command.arg(&self.program).arg(if group.over_tcp { "tcp" } else { "sm" });
         } else {
             self.launch(group, command);

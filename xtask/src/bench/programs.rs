@@ -14,7 +14,7 @@ use crate::{clear_mpi_environment, provision, sandbox, table};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many times each MPI runs HPCC. mpi4py's suite takes minutes, and runs once
+    /// How many times each MPI runs HPCC. mpi4py's suite takes minutes, and runs at most thrice
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
 }
@@ -42,12 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
             format!("{ratio:.2}"),
         ]);
     };
-    let mut reports = [Vec::new(), Vec::new()];
-    for round in 0..usize::from(options.rounds) {
-        for side in [round % 2, 1 - round % 2] {
-            reports[side].push(hpcc(side == 0)?);
-        }
-    }
+    let reports = in_turns(options.rounds, hpcc)?;
     for (at, (_, title, more_is_better)) in FIGURES.into_iter().enumerate() {
         let middle = |all: &Vec<Vec<f64>>| median(all.iter().map(|it| it[at]).collect());
         add(
@@ -57,9 +52,21 @@ pub fn run(options: &Options) -> Result<()> {
             more_is_better,
         );
     }
-    add("mpi4py, MPICH 5.0", "its test suite (s)", [suite(Mpi::Keel)?, suite(Mpi::Mpich)?], false);
+    let times = in_turns(options.rounds.min(3), suite)?.map(|it| median(it).expect("a round"));
+    add("mpi4py, MPICH 5.0", "its test suite (s)", times, false);
     println!("Two ranks on one host.\n\n{}", table::render(&rows));
     Ok(())
+}
+
+/// What `run` gives in each round on Keel, and on the program's own MPI.
+fn in_turns<T>(rounds: u16, run: fn(bool) -> Result<T>) -> Result<[Vec<T>; 2]> {
+    let mut results = [Vec::new(), Vec::new()];
+    for round in 0..usize::from(rounds) {
+        for side in [round % 2, 1 - round % 2] {
+            results[side].push(run(side == 0)?);
+        }
+    }
+    Ok(results)
 }
 
 fn sandboxed() -> Command {
@@ -95,7 +102,8 @@ fn hpcc(is_on_keel: bool) -> Result<Vec<f64>> {
         .collect()
 }
 
-fn suite(mpi: Mpi) -> Result<f64> {
+fn suite(is_on_keel: bool) -> Result<f64> {
+    let mpi = if is_on_keel { Mpi::Keel } else { Mpi::Mpich };
     let (prefix, contender, mut command) = (mpi4py::install()?, mpi.prepare()?, sandboxed());
     contender.launch(&GROUPS[0], &mut command);
     command.env("LD_LIBRARY_PATH", contender.lib()).env("PYTHONPATH", prefix.join("site"));
