@@ -25,7 +25,7 @@ use sha2::Sha256;
 
 pub type Nonce = [u8; 32];
 
-const PROTOCOL: &[u8; 8] = b"KeelTCP\x02";
+const PROTOCOL: &[u8; 8] = b"KeelTCP\x03";
 const TAG_BYTES: usize = 32;
 const KNOCK_BYTES: usize = 20;
 

@@ -98,7 +98,7 @@ impl Roll {
         self.cards().len()
     }
 
-    /// Whether a rank that has yet to answer was on this one's core when it last did.
+    /// Whether a rank that has yet to answer was on this one's core when it last used that card.
     #[inline]
     pub fn misses_any_of_this_core(&self) -> bool {
         let absent_here = self.core | (self.mark ^ MARK);
@@ -156,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn an_absent_rank_is_looked_for_on_the_core_of_its_last_answer() {
+    fn an_absent_rank_is_looked_for_on_the_core_that_its_card_names() {
         let cards = Cards::default();
         let on = |rank, turn, core: u64| Roll {
             core: core << CORE_SHIFT,

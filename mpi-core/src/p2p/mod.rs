@@ -169,7 +169,9 @@ pub fn send(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> R
     fn in_full(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<()> {
         let mut engine = engine::lock();
         let request = engine.link.send(comm, message, mode)?;
-        engine.flush();
+        if mode != SendMode::Buffered {
+            engine.flush();
+        }
         request.map_or(Ok(()), |id| wait_for_send(&mut engine, id))
     }
     if send_at_once(&message, mode) { Ok(()) } else { in_full(comm, moved(message), mode) }
@@ -214,7 +216,9 @@ pub fn start_receive(message: Option<Incoming>) -> Request {
     let Some(message) = message else { return Request::NO_PEER };
     let mut engine = engine::lock();
     let id = engine.link.receive(message);
-    engine.poll_to_spare_a_wake();
+    if !engine.link.pml.is_complete(id) {
+        engine.poll_to_spare_a_wake();
+    }
     Request::message(id)
 }
 
@@ -227,6 +231,7 @@ pub fn send_and_receive(
     let mut engine = engine::lock();
     let send = engine.link.send(comm, outgoing, SendMode::Standard)?;
     let receive = incoming.map(|message| engine.link.receive(message));
+    engine.flush();
     let sent = send.map_or(Ok(()), |id| wait_for_send(&mut engine, id));
     let (status, received) = receive.map_or((Status::NO_PEER, Ok(())), |id| wait(&mut engine, id));
     Ok((status, received.and(sent)))

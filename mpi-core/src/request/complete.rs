@@ -144,7 +144,7 @@ impl Engine {
         Some(Status::of_message(envelope, len))
     }
 
-    // These loops call nothing, so they keep all that they need in registers.
+    // These loops seldom call anything, so they keep all that they need in registers.
 
     /// Does so from `first` on, and gives the index of the first that it cannot use up.
     #[inline(never)]
@@ -169,7 +169,11 @@ impl Engine {
     /// their peer's lane, which is watched for a moment.
     #[inline(never)]
     fn receive_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
-        let Some(mut vigil) = self.vigil(Wait::Glance) else { return first };
+        let is_running = |it: Request| self.link.pml.is_running(it.message_id());
+        let must_wait = batch.get_if_valid(first).is_some_and(is_running);
+        let Some(mut vigil) = must_wait.then(|| self.vigil(Wait::Glance)).flatten() else {
+            return first;
+        };
         let (Link { pml, net, .. }, mut index) = (&mut self.link, first);
         while let Some(next) = (index < batch.size()).then(|| batch.get_if_valid(index)).flatten() {
             // SAFETY: they are of one engine.
