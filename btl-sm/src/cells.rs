@@ -3,12 +3,39 @@
 //! Writing to lines that another core has read means taking each back, which between chiplets is
 //! several times as slow as reading them. A cell's lines have come with the frame. So ranks that
 //! answer each other move each line once, and only one-way traffic runs out of cells.
+//!
+//! A processor fetches ahead only while addresses follow each other. So the pieces of a message lie
+//! end to end, across neighbouring cells, and a cell goes with the last frame that lies in it.
 
-use crate::ring::{MOST_CELLS, Ring};
+use crate::ring::{LINE, MOST_CELLS, Ring};
 
 /// A cell's place in its ring, above a bit for the ring.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cell(pub u8);
+
+impl Cell {
+    #[inline(always)]
+    fn after(self, distance: u8) -> Self {
+        Self(self.0 + 2 * distance)
+    }
+}
+
+/// How a frame that does not fit a slot would best lie.
+#[derive(Clone, Copy, Default)]
+pub struct Fit {
+    /// It begins so many bytes into a cache line.
+    pub skip: usize,
+    /// Whether the next is read straight after it.
+    pub is_continued: bool,
+}
+
+/// Where a frame begins, and how many cells from there are the receiver's afterwards.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub first: Cell,
+    pub offset: u32,
+    pub given: u8,
+}
 
 pub struct Cells {
     rings: [Ring; 2],
@@ -17,6 +44,8 @@ pub struct Cells {
     count: usize,
     /// How many have come since one last left.
     fresh: usize,
+    /// A cell of which so many bytes are in use. Its neighbour is set aside too.
+    open: Option<(Cell, usize)>,
 }
 
 impl Cells {
@@ -26,36 +55,78 @@ impl Cells {
         let held = std::array::from_fn(|place| {
             Cell((count.saturating_sub(place + 1) as u8) << 1 | u8::from(side))
         });
-        Self { rings, held, count, fresh: 0 }
+        Self { rings, held, count, fresh: 0, open: None }
     }
 
     pub fn has_any(&self) -> bool {
-        self.count != 0
+        self.count != 0 || self.open.is_some()
+    }
+
+    /// Gives a frame of `len` bytes its place. There must be [some](Self::has_any).
+    #[inline(always)]
+    pub fn place(&mut self, len: usize, Fit { skip, is_continued }: Fit) -> Place {
+        let cell_bytes = self.rings[0].geometry.cell_bytes();
+        let open = self.open.take();
+        let (first, used) = open.unwrap_or_else(|| (self.take_first(is_continued), 0));
+        let end = used + skip + len;
+        let crossed = u8::from(end > cell_bytes);
+        let last = first.after(crossed);
+        let has_spare = open.is_some() && crossed == 0;
+        if is_continued && (has_spare || self.take_if_next(last.after(1))) {
+            let used = end - usize::from(crossed) * cell_bytes;
+            self.open = Some((last, used.next_multiple_of(LINE).min(cell_bytes)));
+        } else if has_spare {
+            self.settle();
+            self.held[self.count] = first.after(1);
+            self.count += 1;
+        }
+        let given = crossed + u8::from(self.open.is_none());
+        Place { first, offset: (used + skip) as u32, given }
     }
 
     /// Those that came together leave in the order in which they came. Their lines then keep an
     /// order that the processors' prefetching can follow.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<Cell> {
+    fn settle(&mut self) {
         self.held[self.count - std::mem::take(&mut self.fresh)..self.count].reverse();
-        self.held.get(self.count.checked_sub(1)?).copied()
     }
 
-    /// The [`next`](Self::next) is the peer's now.
-    pub fn hand_over(&mut self) {
+    /// The latest, but for the first of several pieces the latest that its neighbour follows.
+    #[inline(always)]
+    fn take_first(&mut self, is_continued: bool) -> Cell {
+        self.settle();
+        let held = &mut self.held[..self.count];
+        if is_continued
+            && let Some(end) = held.windows(2).rposition(|pair| pair[0] == pair[1].after(1))
+        {
+            let loners = held.len() - (end + 2);
+            held.rotate_right(loners);
+        }
         self.count -= 1;
+        self.held[self.count]
     }
 
     #[inline(always)]
-    pub fn keep(&mut self, cell: Cell) {
-        self.held[self.count] = cell;
-        self.count += 1;
-        self.fresh += 1;
+    fn take_if_next(&mut self, cell: Cell) -> bool {
+        self.settle();
+        let is_next = self.held[..self.count].last() == Some(&cell);
+        self.count -= usize::from(is_next);
+        is_next
+    }
+
+    /// For a frame that has been read.
+    #[inline(always)]
+    pub fn keep(&mut self, place: Place) {
+        for distance in 0..place.given {
+            self.held[self.count] = place.first.after(distance);
+            self.count += 1;
+            self.fresh += 1;
+        }
     }
 
     #[inline(always)]
-    pub fn frame(&self, cell: Cell, skip: usize, len: usize) -> *mut [u8] {
-        self.rings[usize::from(cell.0 & 1)].cell(usize::from(cell.0 >> 1), skip, len)
+    pub fn frame(&self, Place { first, offset, .. }: Place, len: usize) -> *mut [u8] {
+        self.rings[usize::from(first.0 & 1)].cell(usize::from(first.0 >> 1), offset as usize, len)
     }
 }
 
@@ -64,12 +135,35 @@ mod tests {
     use super::*;
     use crate::ring::Geometry;
 
+    /// Each cell has 16,512 bytes, and this end begins with the even ones up to 6.
+    fn cells() -> Cells {
+        let geometry = Geometry { slots: 4, data_bytes: 128 << 10 };
+        Cells::new([(); 2].map(|()| Ring::leaked(geometry)), false)
+    }
+
+    fn place(cells: &mut Cells, len: usize, is_continued: bool) -> (u8, u32, u8) {
+        let place = cells.place(len, Fit { skip: 0, is_continued });
+        (place.first.0, place.offset, place.given)
+    }
+
     #[test]
     fn the_latest_cells_leave_first_in_the_order_in_which_they_came() {
-        let geometry = Geometry { slots: 4, data_bytes: 1024 };
-        let mut cells = Cells::new([(); 2].map(|()| Ring::leaked(geometry)), false);
-        [1, 3].into_iter().for_each(|cell| cells.keep(Cell(cell)));
-        let leave = || cells.next().inspect(|_| cells.hand_over()).map(|cell| cell.0);
-        assert_eq!(Vec::from_iter(std::iter::from_fn(leave)), [1, 3, 0, 2]);
+        let cells = &mut cells();
+        cells.keep(Place { first: Cell(1), offset: 0, given: 2 });
+        assert_eq!([(); 6].map(|()| place(cells, 100, false).0), [1, 3, 0, 2, 4, 6]);
+        assert!(!cells.has_any());
+    }
+
+    #[test]
+    fn pieces_follow_each_other_while_the_cells_do() {
+        let cells = &mut cells();
+        cells.keep(Place { first: Cell(1), offset: 0, given: 1 });
+        assert_eq!(place(cells, 8000, true), (0, 0, 0));
+        assert_eq!(place(cells, 12_000, true), (0, 8000, 1));
+        assert_eq!(place(cells, 1000, false), (2, 3520, 1));
+        assert_eq!(place(cells, 16_000, true), (4, 0, 0));
+        assert_eq!(place(cells, 16_000, true), (4, 16_000, 2));
+        assert_eq!(place(cells, 16_000, true), (1, 0, 1));
+        assert!(!cells.has_any());
     }
 }

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use base::cache;
 use btl::Run;
 
-use crate::cells::{Cell, Cells};
+use crate::cells::{Cell, Cells, Fit, Place};
 use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
 
 /// A stamp is a frame's number above two bits, which give its direction and make it non-zero.
@@ -51,23 +51,30 @@ impl Cursor {
     }
 }
 
-/// What the slot of a long frame says. The position is within the cell, or else the data area.
+/// What the slot of a long frame says.
 #[derive(Clone, Copy)]
-struct Whereabouts {
-    position: u32,
-    cell: Option<Cell>,
+enum Whereabouts {
+    DataArea { position: u32 },
+    Cells(Place),
 }
 
 impl Whereabouts {
     fn write(self, bytes: &mut [u8; INLINE_BYTES]) {
-        bytes[..4].copy_from_slice(&self.position.to_ne_bytes());
-        bytes[4] = self.cell.map_or(0, |cell| cell.0 + 1);
+        let (position, cell, given) = match self {
+            Self::DataArea { position } => (position, 0, 0),
+            Self::Cells(Place { first, offset, given }) => (offset, first.0 + 1, given),
+        };
+        bytes[..4].copy_from_slice(&position.to_ne_bytes());
+        (bytes[4], bytes[5]) = (cell, given);
     }
 
     #[inline(always)]
     fn read(bytes: &[u8; INLINE_BYTES]) -> Self {
         let position = u32::from_ne_bytes(std::array::from_fn(|at| bytes[at]));
-        Self { position, cell: bytes[4].checked_sub(1).map(Cell) }
+        match bytes[4].checked_sub(1).map(Cell) {
+            Some(first) => Self::Cells(Place { first, offset: position, given: bytes[5] }),
+            None => Self::DataArea { position },
+        }
     }
 }
 
@@ -132,22 +139,15 @@ impl Channel {
         }
     }
 
-    /// Appends a frame, unless the ring is full. One that does not fit a slot starts `skip`
-    /// bytes into a cache line.
+    /// Appends a frame, unless the ring is full.
     #[inline(always)]
-    pub fn push(
-        &mut self,
-        kind: u8,
-        len: usize,
-        skip: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
+    pub fn push(&mut self, kind: u8, len: usize, fit: Fit, fill: impl FnOnce(&mut [u8])) -> bool {
         match len {
             0..=INLINE_BYTES => {
                 self.keep_slots_claimed();
                 self.push_inline(kind, len, fill)
             }
-            _ => self.push_long(kind, len, skip, fill),
+            _ => self.push_long(kind, len, fit, fill),
         }
     }
 
@@ -166,23 +166,21 @@ impl Channel {
     }
 
     #[inline(never)]
-    fn push_long(
-        &mut self,
-        kind: u8,
-        len: usize,
-        skip: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        if let Some(cell) = self.cells.next() {
+    fn push_long(&mut self, kind: u8, len: usize, fit: Fit, fill: impl FnOnce(&mut [u8])) -> bool {
+        if self.has_cell() {
             self.keep_slots_claimed();
             let Some(slot) = self.take_slot() else { return false };
-            // SAFETY: the cell is this end's until the stamp changes.
-            fill(unsafe { &mut *self.cells.frame(cell, skip, len) });
-            self.cells.hand_over();
-            let place = Whereabouts { position: skip as u32, cell: Some(cell) };
-            self.publish(slot, kind, len, |bytes| place.write(bytes));
+            if len >= btl::LONG_BYTES {
+                // Or the next piece would wait behind the store to it.
+                cache::claim(slot.as_ptr().cast());
+            }
+            let place = self.cells.place(len, fit);
+            // SAFETY: those bytes are this end's until the stamp changes.
+            fill(unsafe { &mut *self.cells.frame(place, len) });
+            self.publish(slot, kind, len, |bytes| Whereabouts::Cells(place).write(bytes));
             return true;
         }
+        let skip = fit.skip;
         let before_end = self.outgoing.before_end(self.written.bytes);
         let gap = if skip + len > before_end { before_end + skip } else { skip };
         let position = self.written.bytes.wrapping_add(gap as u32);
@@ -195,7 +193,7 @@ impl Channel {
         // SAFETY: the peer has finished with this stretch, and nothing points it here yet.
         fill(unsafe { &mut *self.outgoing.data(position, len) });
         self.written.bytes = end;
-        self.publish(slot, kind, len, |bytes| Whereabouts { position, cell: None }.write(bytes));
+        self.publish(slot, kind, len, |bytes| Whereabouts::DataArea { position }.write(bytes));
         if len <= CLAIM_BYTES {
             self.claim_data(len);
         }
@@ -352,15 +350,17 @@ impl Channel {
             #[inline(always)]
             |body| {
                 let bytes = body.inline().unwrap_or_else(|| {
-                    let Whereabouts { position, cell } = Whereabouts::read(&body.bytes);
-                    if let Some(cell) = cell {
-                        gained = Some(cell);
-                        // SAFETY: as for the slot.
-                        return unsafe { &*self.cells.frame(cell, position as usize, body.len()) };
-                    }
-                    next.bytes = line_after(position, body.len());
+                    let frame = match Whereabouts::read(&body.bytes) {
+                        Whereabouts::Cells(place) => {
+                            self.cells.frame(*gained.insert(place), body.len())
+                        }
+                        Whereabouts::DataArea { position } => {
+                            next.bytes = line_after(position, body.len());
+                            self.incoming.data(position, body.len())
+                        }
+                    };
                     // SAFETY: as for the slot.
-                    unsafe { &*self.incoming.data(position, body.len()) }
+                    unsafe { &*frame }
                 });
                 accept(body.kind(), bytes)
             },
@@ -373,8 +373,8 @@ impl Channel {
                 next.slots = next.slots.wrapping_add(1);
             }
         }
-        if let Some(cell) = gained {
-            self.cells.keep(cell);
+        if let Some(place) = gained {
+            self.cells.keep(place);
         }
         let has_freed_data = std::mem::replace(&mut self.read, next).bytes != next.bytes;
         self.next_received = self.next_received.wrapping_add(STAMP_STEP);
@@ -500,7 +500,9 @@ pub mod tests {
     #[cfg(not(loom))]
     fn pass(from: &mut Channel, to: &mut Channel, len: usize) {
         assert!(!to.is_ready());
-        assert!(from.push(len as u8, len, len % 7 * 9, |out| out.fill(len as u8)));
+        assert!(from.push(len as u8, len, Fit { skip: len % 7 * 9, is_continued: false }, |out| {
+            out.fill(len as u8)
+        }));
         assert!(!from.is_ready());
         let frame = to.pop(|kind, bytes| (kind, bytes.to_vec()));
         assert_eq!(frame, Some((len as u8, vec![len as u8; len])));
@@ -556,7 +558,17 @@ pub mod tests {
             if rng.bool() {
                 let bytes = contents(sent[end]);
                 let fill = |out: &mut [u8]| out.copy_from_slice(&bytes);
-                sent[end] += usize::from(ends[end].push(0, bytes.len(), rng.usize(0..LINE), fill));
+                let fit = Fit { skip: rng.usize(0..LINE), is_continued: rng.bool() };
+                sent[end] += usize::from(ends[end].push(0, bytes.len(), fit, fill));
+            } else if rng.u8(..4) == 0 {
+                let mut left = rng.usize(..4);
+                let is_drained = ends[end].pop_while(|_, bytes| {
+                    assert_eq!(bytes, contents(received[end]));
+                    received[end] += usize::from(left != 0);
+                    left.checked_sub(1).map(|rest| left = rest).is_some()
+                });
+                let is_refused = left == 0 || contents(received[end]).len() > INLINE_BYTES;
+                assert!(is_drained || is_refused && received[end] < sent[1 - end]);
             } else if let Some(bytes) = ends[end].pop(|_, bytes| bytes.to_vec()) {
                 assert_eq!(bytes, contents(received[end]));
                 received[end] += 1;
@@ -572,7 +584,7 @@ pub mod tests {
     fn a_frame_that_is_refused_stays_the_next() {
         let (mut sender, mut receiver) = pair(4, 1024);
         for (kind, len) in [(0, 8), (1, 8), (2, 200)] {
-            assert!(sender.push(kind, len, 0, |out| out.fill(kind)));
+            assert!(sender.push(kind, len, Fit::default(), |out| out.fill(kind)));
             assert_eq!(receiver.pop_if(|| unreachable!(), |_, _| None::<()>), None);
             assert_eq!(receiver.pop(|_, bytes| bytes.to_vec()), Some(vec![kind; len]));
         }
@@ -582,7 +594,8 @@ pub mod tests {
     #[test]
     fn a_run_ends_at_a_long_frame_and_gives_its_slots_back() {
         let (mut sender, mut receiver) = pair(4, 1024);
-        let mut push = |kind| sender.push(kind, if kind == 3 { 100 } else { 8 }, 0, |_| {});
+        let mut push =
+            |kind| sender.push(kind, if kind == 3 { 100 } else { 8 }, Fit::default(), |_| {});
         assert_eq!([0, 1, 2, 3, 4, 5].map(&mut push), [true, true, true, true, true, false]);
         let mut kinds = Vec::from_iter(receiver.pop(|kind, _| kind));
         assert!(!receiver.pop_run(|run| run.take_while(|_, _| false)));
@@ -595,7 +608,7 @@ pub mod tests {
     #[test]
     fn a_full_data_area_refuses_until_a_frame_is_taken() {
         let (mut sender, mut receiver) = pair(16, 1024);
-        let mut push = || sender.push(0, 250, 0, |_| {});
+        let mut push = || sender.push(0, 250, Fit::default(), |_| {});
         assert!(push() && push(), "by the two cells");
         assert_eq!([(); 5].map(|()| push()), [true, true, true, true, false]);
         (0..3).for_each(|_| receiver.pop(|_, _| ()).unwrap());
@@ -604,7 +617,7 @@ pub mod tests {
 
     #[cfg(loom)]
     fn send(channel: &mut Channel, kind: u8, len: usize) {
-        while !channel.push(kind, len, 0, |out| out.fill(kind)) {
+        while !channel.push(kind, len, Fit::default(), |out| out.fill(kind)) {
             loom::thread::yield_now();
         }
     }

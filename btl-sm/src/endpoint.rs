@@ -8,6 +8,7 @@ use base::copier::Copier;
 use base::{Process, Result, error};
 use btl::{Cards, Endpoint, Express, Flow, Job, Lane, Limits, Payload, Post, Sink, Transport};
 
+use crate::cells::Fit;
 use crate::channel::Channel;
 use crate::doorbell::Doorbell;
 use crate::pinned::Pinned;
@@ -184,11 +185,18 @@ impl Transport for SmEndpoint {
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
         let place = self.place(to);
         let link = &mut *self.links[place];
-        let is_taken = link.channel.push(kind, len, 0, fill);
+        let is_taken = link.channel.push(kind, len, Fit::default(), fill);
         link.posted(is_taken, &mut self.host)
     }
 
-    fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
+    fn send_long(
+        &mut self,
+        to: Process,
+        kind: u8,
+        header: &[u8],
+        payload: &Payload,
+        is_continued: bool,
+    ) -> Post {
         let place = self.place(to);
         let link = &mut *self.links[place];
         let has_cell = link.channel.has_cell();
@@ -206,8 +214,8 @@ impl Transport for SmEndpoint {
             }
         };
         // The payload begins a cache line.
-        let skip = header.len().wrapping_neg() % LINE;
-        let is_taken = link.channel.push(kind, header.len() + payload.size(), skip, fill);
+        let fit = Fit { skip: header.len().wrapping_neg() % LINE, is_continued };
+        let is_taken = link.channel.push(kind, header.len() + payload.size(), fit, fill);
         let post = link.posted(is_taken, &mut self.host);
         self.note_busy(u32::from(is_taken) * LONG_FRAME);
         post

@@ -94,7 +94,8 @@ impl Geometry {
     }
 
     /// A frame may begin anywhere in the first line.
-    fn cell_bytes(self) -> usize {
+    #[inline(always)]
+    pub fn cell_bytes(self) -> usize {
         self.frame_bytes() + LINE
     }
 

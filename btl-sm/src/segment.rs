@@ -210,7 +210,7 @@ mod tests {
     fn memory_is_taken_only_for_rings_in_use() {
         let segment = Segment::create(&[None; 256]).unwrap();
         let (mut channel, _mapping) = segment.map_channel(3, 200).unwrap();
-        assert!(channel.push(0, 8, 0, |out| out.fill(1)));
+        assert!(channel.push(0, 8, Default::default(), |out| out.fill(1)));
         let bytes = nix::sys::stat::fstat(&segment).unwrap().st_blocks * 512;
         // One huge page for the table and one for the rings, where shared memory gets those.
         assert!(bytes <= 4 << 20, "{bytes} bytes");

@@ -154,8 +154,9 @@ mod models {
             let (mut sender, receiver) = pair(2, 128);
             let state = Arc::new(State::default());
             let seen = state.clone();
-            let peer =
-                loom::thread::spawn(move || sender.push(0, 0, 0, |_| {}) && seen.claim(|| true));
+            let peer = loom::thread::spawn(move || {
+                sender.push(0, 0, Default::default(), |_| {}) && seen.claim(|| true)
+            });
             assert!(Sleeper::new(Barrier::Symmetric).lie_down(&state));
             let found = receiver.is_ready();
             assert!(peer.join().unwrap() || found);
@@ -166,7 +167,7 @@ mod models {
     fn a_blocked_sender_sees_the_room_or_is_rung_for() {
         loom::model(|| {
             let (mut sender, mut receiver) = pair(1, 128);
-            while sender.push(0, 0, 0, |_| {}) {}
+            while sender.push(0, 0, Default::default(), |_| {}) {}
             let state = Arc::new(State::default());
             let seen = state.clone();
             let peer = loom::thread::spawn(move || {

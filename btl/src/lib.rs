@@ -166,7 +166,15 @@ pub trait Transport {
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post;
 
     /// The same as [`send`](Self::send), but lets the transport choose how the bytes are copied.
-    fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
+    /// The last argument is a hint that the next frame will go on where this one ends.
+    fn send_long(
+        &mut self,
+        to: Process,
+        kind: u8,
+        header: &[u8],
+        payload: &Payload,
+        _is_continued: bool,
+    ) -> Post {
         self.send(to, kind, header.len() + payload.size(), |out| {
             let (front, rest) = out.split_at_mut(header.len());
             front.copy_from_slice(header);

@@ -285,13 +285,22 @@ macro_rules! transports {
                 }
             }
 
-            fn send_long(&mut self, to: Process, kind: u8, header: &[u8], payload: &Payload) -> Post {
+            fn send_long(
+                &mut self,
+                to: Process,
+                kind: u8,
+                header: &[u8],
+                payload: &Payload,
+                is_continued: bool,
+            ) -> Post {
                 match (self.routes[to.index()], self) {
                     $((Route::$variant, Self { $name: Some(endpoint), meters, .. }) => {
-                        let len = header.len() + payload.size();
-                        meters.$name.note(len, endpoint.send_long(to, kind, header, payload))
+                        let post = endpoint.send_long(to, kind, header, payload, is_continued);
+                        meters.$name.note(header.len() + payload.size(), post)
                     })*
-                    (Route::Own, Self { own, .. }) => own.send_long(to, kind, header, payload),
+                    (Route::Own, Self { own, .. }) => {
+                        own.send_long(to, kind, header, payload, is_continued)
+                    }
                     _ => Post::Retry,
                 }
             }

@@ -41,7 +41,8 @@ fn post(
         Some(plain) => Payload::Bytes(&plain.bytes()[offset..][..len]),
         None => Payload::Packed(len, &pack),
     };
-    net.send_long(to, header.kind(), &front[..header.len()], &payload) == Post::Done
+    let is_continued = offset + len < data.len();
+    net.send_long(to, header.kind(), &front[..header.len()], &payload, is_continued) == Post::Done
 }
 
 fn post_bytes(net: &mut impl Transport, to: Process, header: Header, bytes: &[u8]) -> bool {

@@ -27,7 +27,7 @@ fn assert_dropped_without_a_word(mut stream: TcpStream) {
 fn nonsense_is_dropped_counted_and_never_answered() {
     run::<Tcp>(2, |mut rank| {
         let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(4000).collect();
-        let disguised = [b"KeelTCP\x02", &noise[..]].concat();
+        let disguised = [b"KeelTCP\x03", &noise[..]].concat();
         for saying in [b"GET / HTTP/1.0\r\n\r\n", &noise[..], &disguised] {
             assert_dropped_without_a_word(call(&rank, saying));
         }

@@ -68,7 +68,13 @@ impl<'a, E: Endpoint> Rank<'a, E> {
         let pack = |out: &mut [u8]| out.copy_from_slice(rest);
         let ways = [Payload::Bytes(rest), Payload::Packed(rest.len(), &pack)];
         if let Some(payload) = ways.get(number % 5) {
-            return self.endpoint.send_long(to, ledger::kind(number), header, payload);
+            return self.endpoint.send_long(
+                to,
+                ledger::kind(number),
+                header,
+                payload,
+                number % 7 < 5,
+            );
         }
         let mut filled = false;
         let post = self.endpoint.send(to, ledger::kind(number), contents.len(), |body| {
