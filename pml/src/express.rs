@@ -29,8 +29,8 @@ impl Pml {
     ) -> Option<()> {
         let len = data.size();
         (len <= EXPRESS_SEND_BYTES && !self.is_troubled()).then_some(())?;
-        let peer = self.peers.get_mut(to)?;
-        let (lane, credit) = (peer.lane?, peer.credit.checked_sub(flow::cost(len))?);
+        let (peer, lane) = self.peers.lane(to)?;
+        let credit = peer.credit.checked_sub(flow::cost(len))?;
         // SAFETY: the caller's promise, and no peer has been lost.
         let is_posted = unsafe {
             net.put(

@@ -31,12 +31,12 @@ impl Pml {
         // Whatever broke the connection, all ranks are to hear of it. Only leaving is no failure.
         let cause =
             if cause.class() == Class::ProcAborted { cause } else { cause.into_consequence() };
-        let peer = self.peers.entry(process);
+        let peer = self.peers.bar(process);
         if peer.lost.is_none() {
             self.news.push_back(News::Lost(process, cause.clone()));
         }
         let cause = peer.lost.get_or_insert(cause).clone();
-        (peer.quick_below, peer.lane, peer.assembling) = (0, None, None);
+        peer.assembling = None;
         peer.control.clear();
         peer.notes.clear();
         peer.sends.clear();

@@ -59,11 +59,13 @@ pub struct Peers {
     /// The peers that have a backlog.
     pub listed: Vec<Process>,
     window_bytes: usize,
+    /// The last that [`lane`](Self::lane) gave. A frame's address is then known two loads sooner.
+    recent: Option<(Process, Lane)>,
 }
 
 impl Peers {
     pub fn new(window_bytes: usize) -> Self {
-        Self { table: Vec::new(), listed: Vec::new(), window_bytes }
+        Self { table: Vec::new(), listed: Vec::new(), window_bytes, recent: None }
     }
 
     #[inline(always)]
@@ -74,6 +76,29 @@ impl Peers {
     #[inline(always)]
     pub fn get_mut(&mut self, process: Process) -> Option<&mut Peer> {
         self.table.get_mut(process.index())?.as_deref_mut()
+    }
+
+    /// The peer, if it has a [lane](Peer::lane) now.
+    #[inline(always)]
+    pub fn lane(&mut self, process: Process) -> Option<(&mut Peer, Lane)> {
+        let peer = self.table.get_mut(process.index())?.as_deref_mut()?;
+        match self.recent {
+            Some((recent, lane)) if recent == process => Some((peer, lane)),
+            _ => {
+                std::hint::cold_path();
+                let lane = peer.lane?;
+                self.recent = Some((process, lane));
+                Some((peer, lane))
+            }
+        }
+    }
+
+    /// Leaves the peer no way past its backlog.
+    pub fn bar(&mut self, process: Process) -> &mut Peer {
+        self.recent = None;
+        let peer = self.entry(process);
+        (peer.quick_below, peer.lane) = (0, None);
+        peer
     }
 
     pub fn all(&self) -> impl Iterator<Item = Process> {
@@ -106,9 +131,7 @@ impl Peers {
         if !std::mem::replace(&mut self.entry(process).listed, true) {
             self.listed.push(process);
         }
-        let peer = self.entry(process);
-        (peer.quick_below, peer.lane) = (0, None);
-        peer
+        self.bar(process)
     }
 
     /// Queues a frame that has no payload.

@@ -205,7 +205,7 @@ impl Engine {
     fn are_plain(&self, batch: &impl Batch) -> bool {
         let is_owned = |each: Request| self.link.pml.owns(each.message_id());
         (0..batch.size())
-            .all(|at| batch.is(at, Request::DONE) || batch.get_if_valid(at).is_some_and(is_owned))
+            .all(|at| batch.get_if_valid(at).is_some_and(is_owned) || batch.is(at, Request::DONE))
     }
 }
 
@@ -225,10 +225,26 @@ pub fn one(request: Request, patience: Patience, consume: Consume) -> Result<Opt
     Ok(state.transpose()?.map(|state| engine.report(request, state, consume)))
 }
 
+/// For sends that were all complete as they began. Its loops have no exits, and so use vectors.
+#[inline(never)]
+fn take_if_all_done(batch: &mut impl Batch) -> bool {
+    let (all, is_done) = (0..batch.size(), |at| batch.is(at, Request::DONE));
+    let are_done =
+        all.clone().take(1).all(is_done) && all.clone().filter(|&at| !is_done(at)).count() == 0;
+    if are_done {
+        all.for_each(|at| batch.complete_plain(at, Status::EMPTY));
+    }
+    are_done
+}
+
 /// Completes every request or, if some are running and it must not wait, none. Says which.
 #[inline(always)]
 pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Result<bool> {
     let mut engine = engine::lock();
+    if patience != Patience::Test && consume == Consume::Yes && take_if_all_done(batch) {
+        engine.flush();
+        return Ok(true);
+    }
     // A bad handle is reported before anything is waited for or completed.
     let mut first_running = batch.size();
     if patience == Patience::Test || !engine.are_plain(batch) {
