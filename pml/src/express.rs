@@ -116,9 +116,11 @@ impl Pml {
         }
     }
 
-    /// Completes and frees receives, for as long as the next frame is a whole message for the oldest,
-    /// which has no wildcard, and `claims` says that the caller owns that one. `first` is a receive that is posted,
-    /// whose peer's frames are meant. Says whether more may be taken so once they have come.
+    /// Completes and frees up to `most` receives, for as long as the next frame is a whole message
+    /// for the oldest, which has no wildcard, and `claims` says that the caller owns that one. That is
+    /// also told how many came before. The frames are those of the peer of `first`, a posted receive.
+    ///
+    /// Gives their number, and says whether more may be taken so once they have come.
     ///
     /// # Safety
     /// As for [`express_send`](Self::express_send).
@@ -126,26 +128,26 @@ impl Pml {
     pub unsafe fn express_collect(
         &mut self,
         net: &mut (impl Express + Transport),
-        first: RequestId,
-        mut claims: impl FnMut(RequestId, Envelope, usize) -> bool,
-    ) -> bool {
-        let Some((from, lane)) = self.source_of(first) else { return false };
-        let (mut oldest, mut count, mut total) = (self.posted.oldest(), 0, 0);
+        (first, most): (RequestId, usize),
+        mut claims: impl FnMut(usize, RequestId, Envelope, usize) -> bool,
+    ) -> (usize, bool) {
+        let Some((from, lane)) = self.source_of(first) else { return (0, false) };
+        let (oldest, mut count, mut total) = (self.posted.oldest(most), 0, 0);
         // SAFETY: as in `express_send`.
         let is_drained = unsafe {
             net.take_while(
                 lane,
                 #[inline(always)]
                 |kind, bytes| {
-                    let Some((pattern, id)) = oldest.next() else { return false };
+                    let Some((pattern, id)) = oldest(count) else { return false };
                     let Some(payload) = wire::read_eager_of(&pattern.0, kind, bytes) else {
                         return false;
                     };
-                    let is_taken = self.requests.finish_and_free(
+                    let is_taken = self.requests.deliver_and_free(
                         id,
                         payload,
                         #[inline(always)]
-                        || claims(id, pattern.0, payload.len()),
+                        || claims(count, id, pattern.0, payload.len()),
                     );
                     is_taken.then(|| (count, total) = (count + 1, total + bytes.len())).is_some()
                 },
@@ -153,8 +155,9 @@ impl Pml {
         };
         drop(oldest);
         self.posted.remove_oldest(count);
+        self.requests.count_as_finished(count);
         self.owe(from, total - count * wire::EAGER_BYTES + count * flow::cost(0));
-        !self.push(net) && is_drained
+        (count, !self.push(net) && is_drained)
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! What is kept for each process that this one has exchanged a message with.
 
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 
 use base::{Error, Process};
 use btl::{Lane, Limits};
@@ -54,18 +55,21 @@ impl Peer {
     }
 }
 
+/// No table is long enough to have this process.
+const NO_LANE: (Process, Lane) = (Process(u32::MAX), Lane(NonNull::dangling()));
+
 pub struct Peers {
     table: Vec<Option<Box<Peer>>>,
     /// The peers that have a backlog.
     pub listed: Vec<Process>,
     window_bytes: usize,
     /// The last that [`lane`](Self::lane) gave. A frame's address is then known two loads sooner.
-    recent: Option<(Process, Lane)>,
+    recent: (Process, Lane),
 }
 
 impl Peers {
     pub fn new(window_bytes: usize) -> Self {
-        Self { table: Vec::new(), listed: Vec::new(), window_bytes, recent: None }
+        Self { table: Vec::new(), listed: Vec::new(), window_bytes, recent: NO_LANE }
     }
 
     #[inline(always)]
@@ -82,20 +86,16 @@ impl Peers {
     #[inline(always)]
     pub fn lane(&mut self, process: Process) -> Option<(&mut Peer, Lane)> {
         let peer = self.table.get_mut(process.index())?.as_deref_mut()?;
-        match self.recent {
-            Some((recent, lane)) if recent == process => Some((peer, lane)),
-            _ => {
-                std::hint::cold_path();
-                let lane = peer.lane?;
-                self.recent = Some((process, lane));
-                Some((peer, lane))
-            }
+        if self.recent.0 != process {
+            std::hint::cold_path();
+            self.recent = (process, peer.lane?);
         }
+        Some((peer, self.recent.1))
     }
 
     /// Leaves the peer no way past its backlog.
     pub fn bar(&mut self, process: Process) -> &mut Peer {
-        self.recent = None;
+        self.recent = NO_LANE;
         let peer = self.entry(process);
         (peer.quick_below, peer.lane) = (0, None);
         peer

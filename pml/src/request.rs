@@ -248,9 +248,10 @@ impl Requests {
         true
     }
 
-    /// The same for a receive of the caller's, which it then frees. `agrees` has the last word.
+    /// The same for a receive of the caller's, which it then frees. `agrees` has the last word. It
+    /// has yet to be [counted](Self::count_as_finished).
     #[inline(always)]
-    pub fn finish_and_free(
+    pub fn deliver_and_free(
         &mut self,
         id: RequestId,
         bytes: &[u8],
@@ -259,11 +260,12 @@ impl Requests {
         let into = self.slab.get(id.0).and_then(|request| request.buffer.as_plain());
         let Some(into) = into.filter(|into| bytes.len() <= into.size()) else { return false };
         // A contiguous receive that has yet to match owns nothing.
-        if !self.slab.forget_if(id.0, agrees) {
-            return false;
-        }
-        self.unfinished -= 1;
-        into.unpack_if_room(bytes)
+        self.slab.forget_if(id.0, agrees) && into.unpack_if_room(bytes)
+    }
+
+    #[inline(always)]
+    pub fn count_as_finished(&mut self, count: usize) {
+        self.unfinished -= count;
     }
 
     /// Gives a matched receive its next piece, and says whether that was the last.

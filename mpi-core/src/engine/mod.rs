@@ -136,6 +136,17 @@ impl Engine {
         service::note(service::Need::Soon, self.polls).then_some(())
     }
 
+    /// The same, for one receive with room for `len` bytes.
+    #[inline(always)]
+    pub(crate) fn note_receive(&self, len: usize) -> Option<()> {
+        if len < btl::LONG_BYTES {
+            service::note_slightly().then_some(())
+        } else {
+            std::hint::cold_path();
+            self.note_requests()
+        }
+    }
+
     /// A wake of the service thread costs microseconds. A receive whose message is here needs none.
     #[inline(always)]
     pub(crate) fn poll_to_spare_a_wake(&mut self) {

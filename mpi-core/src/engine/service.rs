@@ -32,6 +32,8 @@ use crate::failure::sentry::Sentry;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Need {
     None,
+    /// Short receives have been posted, for which a sender seldom waits.
+    Slight,
     /// Requests are pending.
     Soon,
     /// A send has completed but not left, which it must within a millisecond: two ticks.
@@ -42,6 +44,7 @@ impl Need {
     fn tick(self) -> Option<Duration> {
         match self {
             Self::None => None,
+            Self::Slight => Some(Duration::from_millis(8)),
             Self::Soon => Some(Duration::from_millis(1)),
             Self::Urgent => Some(Duration::from_micros(300)),
         }
@@ -59,6 +62,8 @@ const RETRY: Duration = Duration::from_micros(150);
 
 /// The program's last note: a [`Need`] above its count of polls. Zero once it has been read.
 static NOTE: AtomicU64 = AtomicU64::new(0);
+/// A note of [`Need::Slight`], which has a place of its own so that it hides no other.
+static SLIGHT_NOTE: AtomicBool = AtomicBool::new(false);
 /// The note that came with the last alarm.
 static ALARMING_NOTE: AtomicU64 = AtomicU64::new(0);
 /// The [`Need`] that the thread is ticking for.
@@ -83,6 +88,14 @@ pub(super) fn note(need: Need, polls: u32) -> bool {
     is_watching(need)
 }
 
+/// The same for [`Need::Slight`].
+#[inline(always)]
+pub(super) fn note_slightly() -> bool {
+    SLIGHT_NOTE.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    is_watching(Need::Slight)
+}
+
 #[inline(always)]
 pub(super) fn note_work_left(need: Need, polls: u32) {
     if !note(need, polls) {
@@ -103,8 +116,12 @@ pub(crate) fn wake() {
     ALARM.get().inspect(|alarm| alarm.set(Duration::ZERO));
 }
 
+fn slight_if(is_noted: bool) -> Need {
+    if is_noted { Need::Slight } else { Need::None }
+}
+
 fn need_from(number: u64) -> Need {
-    [Need::None, Need::Soon, Need::Urgent][number as usize]
+    [Need::None, Need::Slight, Need::Soon, Need::Urgent][number as usize]
 }
 
 /// Gives the running thread the service and the descriptor of one more transport.
@@ -201,7 +218,7 @@ impl State {
                 self.take_additions();
             }
             if woken && WATCHING.load(SeqCst) != Need::None as u8 {
-                if self.next_tick.is_none() {
+                if self.next_tick.is_none() || self.last_note == 0 {
                     self.last_note = ALARMING_NOTE.load(Relaxed);
                 }
                 (self.early_tick, self.next_tick) = (Some(FIRST_TICK), Some(Instant::now()));
@@ -265,7 +282,7 @@ impl State {
 
     fn tick(&mut self) {
         self.next_tick = None;
-        let note = NOTE.swap(0, SeqCst);
+        let (note, least) = (NOTE.swap(0, SeqCst), slight_if(SLIGHT_NOTE.swap(false, SeqCst)));
         let has_polled = note as u32 != std::mem::replace(&mut self.last_note, note) as u32;
         if note == 0 || !has_polled {
             self.help();
@@ -274,11 +291,11 @@ impl State {
         self.early_tick = self.early_tick.filter(|_| note != 0).map(|span| 2 * span);
         if note == 0 && was_whole && self.next_tick.is_none() {
             // Either the program sees this and wakes the thread, or its next note is seen here.
-            let watched = need_from(WATCHING.swap(Need::None as u8, SeqCst).into());
+            let watched = need_from(WATCHING.swap(least as u8, SeqCst).into());
             let fenced = gate::fence_holder();
             let need = match need_from(NOTE.load(SeqCst) >> 32) {
                 _ if !fenced => watched.max(Need::Soon),
-                Need::None => Need::None,
+                Need::None => slight_if(SLIGHT_NOTE.load(SeqCst)),
                 // A brief call's note may have replaced a more urgent one.
                 noted => noted.max(watched),
             };

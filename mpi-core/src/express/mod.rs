@@ -58,7 +58,7 @@ pub unsafe fn start_receive(
             // SAFETY: the caller's promise.
             let (into, from) = unsafe { engine.recent.resolve(&message, isize::MAX as usize) }?;
             let pattern = engine.pattern_if_valid(message.peer, tag)?;
-            engine.note_requests()?;
+            engine.note_receive(into.size())?;
             Some(Request::message(engine.link.pml.express_post(from, pattern, into)?))
         },
     )

@@ -169,6 +169,9 @@ impl Engine {
     /// their peer's lane, which is watched for a moment.
     #[inline(never)]
     fn receive_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
+        /// With so many still to come, a few pauses delay none that matters.
+        const BURST: usize = 8;
+        const PAUSES: u32 = 12;
         let is_running = |it: Request| self.link.pml.is_running(it.message_id());
         let must_wait = batch.get_if_valid(first).is_some_and(is_running);
         let Some(mut vigil) = must_wait.then(|| self.vigil(Wait::Glance)).flatten() else {
@@ -177,24 +180,27 @@ impl Engine {
         let (Link { pml, net, .. }, mut index) = (&mut self.link, first);
         while let Some(next) = (index < batch.size()).then(|| batch.get_if_valid(index)).flatten() {
             // SAFETY: they are of one engine.
-            let may_go_on = unsafe {
+            let (count, may_go_on) = unsafe {
                 pml.express_collect(
                     net,
-                    next.message_id(),
+                    (next.message_id(), batch.size() - index),
                     #[inline(always)]
-                    |id, envelope, len| {
-                        let is_next =
-                            index < batch.size() && batch.is(index, Request::like_message(id));
+                    |nth, id, envelope, len| {
+                        let is_next = batch.is(index + nth, Request::like_message(id));
                         if is_next {
-                            batch.complete_plain(index, Status::of_message(envelope, len));
-                            index += 1;
+                            batch.complete_plain(index + nth, Status::of_message(envelope, len));
                         }
                         is_next
                     },
                 )
             };
+            index += count;
             if !may_go_on || index == batch.size() || !vigil.goes_on() {
                 break;
+            }
+            if index != first && batch.size() - index >= BURST {
+                // To look again at once would take from the sender each line that it is about to write.
+                (0..PAUSES).for_each(|_| std::hint::spin_loop());
             }
         }
         index

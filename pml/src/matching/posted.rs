@@ -89,11 +89,12 @@ impl PostedQueue {
         Some(request)
     }
 
-    /// The first few receives of a queue that has no index, oldest first.
+    /// The first few receives of a queue that has no index, by their places in it.
     #[inline(always)]
-    pub fn oldest(&self) -> impl ExactSizeIterator<Item = (&Pattern, RequestId)> {
+    pub fn oldest<'a>(&'a self, most: usize) -> impl Fn(usize) -> Option<(&'a Pattern, RequestId)> {
         let run = if self.index.is_empty() { self.recent.front_run() } else { &[] };
-        run.iter().map(|(pattern, entry)| (pattern, entry.request))
+        let run = &run[..run.len().min(most)];
+        |place| run.get(place).map(|(pattern, entry)| (pattern, entry.request))
     }
 
     /// Removes so many of the [`oldest`](Self::oldest).

@@ -234,12 +234,17 @@ impl World {
         let (own, mut statuses) =
             (Vec::from_iter(own.filter(|_| self.rng.u8(..8) != 0)), Vec::new());
         for &first in &own {
-            let claims = |id, envelope, len| {
+            let (most, before) = (self.rng.usize(1..8), statuses.len());
+            let claims = |nth, id, envelope, len| {
+                assert!(nth == statuses.len() - before && nth < most);
                 let status = Status { envelope, len, cancelled: false, error: None };
                 own.contains(&id).then(|| statuses.push((id, status))).is_some()
             };
             // SAFETY: all ports of one process are alike.
-            unsafe { self.pmls[me].express_collect(&mut self.net.port(me), first, claims) };
+            let (count, _) = unsafe {
+                self.pmls[me].express_collect(&mut self.net.port(me), (first, most), claims)
+            };
+            assert_eq!(count, statuses.len() - before);
         }
         self.observe(me);
         for (id, status) in statuses {
