@@ -170,7 +170,8 @@ impl Cache {
     ) -> Result<Collective> {
         let ((site, hosts), members) = (self.site.get_or_init(site), self.members);
         let (site, hosts) = (*site, hosts.as_ref());
-        let shape = Shape { members, key, list: &self.list, hosts, site, slab_bytes: SLAB_BYTES };
+        let shape =
+            Shape { members, key, list: &self.list, hosts, site, slab_bytes: site.slab_bytes() };
         let row = select(&shape)?;
         let mut collective = Collective::new(key, &self.list, row.plan(&shape));
         if let Some(board) = self.board.filter(|_| row.needs == Needs::Board) {

@@ -38,8 +38,16 @@ pub struct Site {
     pub is_reproducible: bool,
 }
 
-/// Each rank's part of each half of a board. Both stay in a core's own cache, or nearly.
-pub(crate) const SLAB_BYTES: usize = 256 << 10;
+/// Each rank's part of each half of a board.
+pub(crate) const SLAB_BYTES: usize = 512 << 10;
+
+impl Site {
+    /// How much of a slab is used. What a rank has of both halves should stay in its core's own
+    /// cache, but ranks that share a core lose that anyway, and each phase costs them all a turn.
+    pub(crate) fn slab_bytes(self) -> usize {
+        if self.is_crowded { SLAB_BYTES } else { SLAB_BYTES / 2 }
+    }
+}
 
 /// After so many phases, each half of a board has been used in each of its two layouts.
 pub(crate) const TURNS: u8 = 4;

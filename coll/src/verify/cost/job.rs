@@ -4,7 +4,7 @@ use base::{Placement, Rank};
 
 use crate::plan::{Area, Plan, Region, Step};
 use crate::select::Row;
-use crate::shape::{Family, Key, SLAB_BYTES, Shape};
+use crate::shape::{Family, Key, Shape};
 use crate::{Members, Peer, Root, Site};
 
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,7 @@ impl Shapes {
             list: &self.list,
             hosts: self.hosts.as_ref(),
             site: Site::default(),
-            slab_bytes: SLAB_BYTES,
+            slab_bytes: Site::default().slab_bytes(),
         }
     }
 
