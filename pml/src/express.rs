@@ -72,6 +72,13 @@ impl Pml {
         self.requests.get(id).is_some_and(|it| it.owner == Owner::Caller && !it.is_complete())
     }
 
+    /// Some of the oldest receives that are posted, by their places.
+    #[inline(always)]
+    pub fn oldest_posted(&self, most: usize) -> impl Fn(usize) -> Option<RequestId> {
+        let oldest = self.posted.oldest(most);
+        move |place| Some(oldest(place)?.1)
+    }
+
     /// Whether only an arrival could give it anything to do.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {

@@ -257,7 +257,8 @@ impl Requests {
         bytes: &[u8],
         agrees: impl FnOnce() -> bool,
     ) -> bool {
-        let into = self.slab.get(id.0).and_then(|request| request.buffer.as_plain());
+        let request = self.slab.get(id.0).filter(|request| request.owner == Owner::Caller);
+        let into = request.and_then(|request| request.buffer.as_plain());
         let Some(into) = into.filter(|into| bytes.len() <= into.size()) else { return false };
         // A contiguous receive that has yet to match owns nothing.
         self.slab.forget_if(id.0, agrees) && into.unpack_if_room(bytes)

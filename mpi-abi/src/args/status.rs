@@ -6,7 +6,7 @@ use base::{Result, fail};
 use mpi_core::Status;
 
 use super::{Decode, PeerArg, TagArg, null};
-use crate::abi::constants::{MPI_ANY_TAG, named};
+use crate::abi::constants::{MPI_ANY_TAG, MPI_SUCCESS, named};
 use crate::abi::{CStatus, StatusLayout};
 
 /// Leaves the error field alone, as the standard says.
@@ -70,6 +70,19 @@ impl StatusOut {
     #[inline(always)]
     pub fn set_error_at(self, index: usize, code: c_int) {
         self.with(index, |place| *place.public_mut()[2] = code);
+    }
+
+    /// With their error fields. Four at a time are a whole number of vectors.
+    #[inline(always)]
+    pub fn fill_empty(self, count: usize) {
+        let fill = |index| {
+            self.set_at(index, Status::EMPTY);
+            self.set_error_at(index, MPI_SUCCESS);
+        };
+        if !self.0.is_null() {
+            (0..count / 4).for_each(|four| (0..4).for_each(|at| fill(4 * four + at)));
+            (count - count % 4..count).for_each(fill);
+        }
     }
 }
 

@@ -87,6 +87,13 @@ impl<H: Handles> Batch for Arrays<'_, H> {
     }
 
     #[inline(always)]
+    fn complete_all_empty(&mut self) {
+        let (handles, statuses) = (self.handles, self.statuses);
+        (0..handles.count()).for_each(|index| handles.clear(index));
+        statuses.fill_empty(handles.count());
+    }
+
+    #[inline(always)]
     fn complete_plain(&mut self, index: usize, status: Status) {
         self.handles.clear(index);
         self.statuses.set_at(index, status);

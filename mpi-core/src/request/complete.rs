@@ -48,6 +48,9 @@ pub trait Batch {
 
     fn is(&self, index: usize, request: Request) -> bool;
 
+    /// As [`complete_plain`](Self::complete_plain) for each, with an empty status.
+    fn complete_all_empty(&mut self);
+
     /// Takes the outcome of the request at `index`. It is the `nth` that this call reports.
     fn complete(&mut self, index: usize, nth: usize, completion: Completion);
 
@@ -210,7 +213,10 @@ impl Engine {
     #[inline(never)]
     fn are_plain(&self, batch: &impl Batch) -> bool {
         let is_owned = |each: Request| self.link.pml.owns(each.message_id());
-        (0..batch.size())
+        let posted = self.link.pml.oldest_posted(batch.size());
+        let is_posted =
+            |&at: &usize| posted(at).is_some_and(|id| batch.is(at, Request::like_message(id)));
+        ((0..).take_while(is_posted).count()..batch.size())
             .all(|at| batch.get_if_valid(at).is_some_and(is_owned) || batch.is(at, Request::DONE))
     }
 }
@@ -238,7 +244,7 @@ fn take_if_all_done(batch: &mut impl Batch) -> bool {
     let are_done =
         all.clone().take(1).all(is_done) && all.clone().filter(|&at| !is_done(at)).count() == 0;
     if are_done {
-        all.for_each(|at| batch.complete_plain(at, Status::EMPTY));
+        batch.complete_all_empty();
     }
     are_done
 }

@@ -26,6 +26,9 @@ struct Bucket {
     rest: VecDeque<Entry>,
 }
 
+/// So many receives are looked over for a run, of which perhaps few have their messages.
+const LONGEST_RUN: usize = 64;
+
 #[derive(Default)]
 pub struct PostedQueue {
     recent: Ring<(Pattern, Entry)>,
@@ -89,11 +92,16 @@ impl PostedQueue {
         Some(request)
     }
 
-    /// The first few receives of a queue that has no index, by their places in it.
+    /// The first few receives, by their places in the queue. None has an older rival in the index.
     #[inline(always)]
     pub fn oldest<'a>(&'a self, most: usize) -> impl Fn(usize) -> Option<(&'a Pattern, RequestId)> {
-        let run = if self.index.is_empty() { self.recent.front_run() } else { &[] };
-        let run = &run[..run.len().min(most)];
+        let run = self.recent.front_run();
+        let mut run = &run[..run.len().min(most)];
+        if !self.index.is_empty() {
+            std::hint::cold_path();
+            let is_free = |(pattern, _): &&(Pattern, _)| self.contexts.lacks(pattern.context());
+            run = &run[..run.iter().take(LONGEST_RUN).take_while(is_free).count()];
+        }
         |place| run.get(place).map(|(pattern, entry)| (pattern, entry.request))
     }
 
