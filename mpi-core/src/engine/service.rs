@@ -64,6 +64,8 @@ const RETRY: Duration = Duration::from_micros(150);
 static NOTE: AtomicU64 = AtomicU64::new(0);
 /// A note of [`Need::Slight`], which has a place of its own so that it hides no other.
 static SLIGHT_NOTE: AtomicBool = AtomicBool::new(false);
+/// Set now and then by a program that keeps waiting for short messages, and so polls for itself.
+static IS_LIVELY: AtomicBool = AtomicBool::new(false);
 /// The note that came with the last alarm.
 static ALARMING_NOTE: AtomicU64 = AtomicU64::new(0);
 /// The [`Need`] that the thread is ticking for.
@@ -94,6 +96,11 @@ pub(super) fn note_slightly() -> bool {
     SLIGHT_NOTE.store(true, Relaxed);
     compiler_fence(SeqCst);
     is_watching(Need::Slight)
+}
+
+#[inline(always)]
+pub(super) fn note_liveliness() {
+    IS_LIVELY.store(true, Relaxed);
 }
 
 #[inline(always)]
@@ -284,7 +291,10 @@ impl State {
         self.next_tick = None;
         let (note, least) = (NOTE.swap(0, SeqCst), slight_if(SLIGHT_NOTE.swap(false, SeqCst)));
         let has_polled = note as u32 != std::mem::replace(&mut self.last_note, note) as u32;
-        if note == 0 || !has_polled {
+        // A slight note keeps the thread ticking, so help is only put off.
+        let is_lively = IS_LIVELY.swap(false, Relaxed) && least == Need::Slight;
+        let helps_itself = if note == 0 { is_lively } else { has_polled };
+        if !helps_itself {
             self.help();
         }
         let was_whole = self.early_tick.is_none();

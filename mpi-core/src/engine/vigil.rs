@@ -4,7 +4,7 @@ use btl::Transport;
 use coll::Roll;
 
 use super::wait::SPINS_PER_LOOK;
-use super::{Engine, gate, yields};
+use super::{Engine, gate, service, yields};
 
 /// One call in so many does without, so that what other peers send is never left for long.
 const CALLS_PER_POLL: u32 = 256;
@@ -54,7 +54,12 @@ impl Engine {
         if yields && self.vigils.is_multiple_of(CALLS_PER_MOVE) {
             yields::spread_out();
         }
-        (!is_due && self.tasks.is_idle() && !self.link.net.has_unsent()).then_some(())?;
+        if is_due {
+            std::hint::cold_path();
+            service::note_liveliness();
+            return None;
+        }
+        (self.tasks.is_idle() && !self.link.net.has_unsent()).then_some(())?;
         let looks_left = match wait {
             _ if yields => YIELDS,
             _ if self.crowded => 0,

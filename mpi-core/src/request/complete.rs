@@ -174,7 +174,7 @@ impl Engine {
     fn receive_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
         /// With so many still to come, a few pauses delay none that matters.
         const BURST: usize = 8;
-        const PAUSES: u32 = 12;
+        const PAUSES: u32 = 8;
         let is_running = |it: Request| self.link.pml.is_running(it.message_id());
         let must_wait = batch.get_if_valid(first).is_some_and(is_running);
         let Some(mut vigil) = must_wait.then(|| self.vigil(Wait::Glance)).flatten() else {
