@@ -118,8 +118,15 @@ static void through_ring(long turn, size_t bytes) {
     }
 }
 
+/* A message's two ends are stamped and checked, as the benchmark's are. */
 static void copies(long turns, size_t bytes) {
-    for (long turn = 0; turn < turns; turn++) through_ring(turn, bytes);
+    long *first = (long *)(void *)data;
+    long *last = first + (bytes / sizeof *first - 1) * (is_strided ? STRIDE : 1);
+    for (long turn = 0; turn < turns; turn++) {
+        if (turn % 2 == rank) *first = *last = turn;
+        through_ring(turn, bytes);
+        require(*first == turn && *last == turn, "wrong stamp");
+    }
 }
 
 static void polled_socket(long turns, size_t bytes) {

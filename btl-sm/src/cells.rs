@@ -65,7 +65,7 @@ impl Cells {
     /// Gives a frame of `len` bytes its place. There must be [some](Self::has_any).
     #[inline(always)]
     pub fn place(&mut self, len: usize, Fit { skip, is_continued }: Fit) -> Place {
-        let cell_bytes = self.rings[0].geometry.cell_bytes();
+        let cell_bytes = self.rings[0].cell_bytes;
         let open = self.open.take();
         let (first, used) = open.unwrap_or_else(|| (self.take_first(is_continued), 0));
         let end = used + skip + len;

@@ -168,17 +168,7 @@ impl Channel {
     #[inline(never)]
     fn push_long(&mut self, kind: u8, len: usize, fit: Fit, fill: impl FnOnce(&mut [u8])) -> bool {
         if self.has_cell() {
-            self.keep_slots_claimed();
-            let Some(slot) = self.take_slot() else { return false };
-            if len >= btl::LONG_BYTES {
-                // Or the next piece would wait behind the store to it.
-                cache::claim(slot.as_ptr().cast());
-            }
-            let place = self.cells.place(len, fit);
-            // SAFETY: those bytes are this end's until the stamp changes.
-            fill(unsafe { &mut *self.cells.frame(place, len) });
-            self.publish(slot, kind, len, |bytes| Whereabouts::Cells(place).write(bytes));
-            return true;
+            return self.push_to_cells(kind, len, fit, fill);
         }
         let skip = fit.skip;
         let before_end = self.outgoing.before_end(self.written.bytes);
@@ -197,6 +187,28 @@ impl Channel {
         if len <= CLAIM_BYTES {
             self.claim_data(len);
         }
+        true
+    }
+
+    /// The same, for a frame that does not fit a slot, while this end [has a cell](Self::has_cell).
+    #[inline(always)]
+    pub fn push_to_cells(
+        &mut self,
+        kind: u8,
+        len: usize,
+        fit: Fit,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        self.keep_slots_claimed();
+        let Some(slot) = self.take_slot() else { return false };
+        if len >= btl::LONG_BYTES {
+            // Or the next piece would wait behind the store to it.
+            cache::claim(slot.as_ptr().cast());
+        }
+        let place = self.cells.place(len, fit);
+        // SAFETY: those bytes are this end's until the stamp changes.
+        fill(unsafe { &mut *self.cells.frame(place, len) });
+        self.publish(slot, kind, len, |bytes| Whereabouts::Cells(place).write(bytes));
         true
     }
 

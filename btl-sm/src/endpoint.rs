@@ -12,7 +12,7 @@ use crate::cells::Fit;
 use crate::channel::Channel;
 use crate::doorbell::Doorbell;
 use crate::pinned::Pinned;
-use crate::ring::LINE;
+use crate::ring::{INLINE_BYTES, LINE};
 use crate::segment::{Mapping, Segment};
 use crate::sleep::{Sleeper, Watch};
 
@@ -171,6 +171,35 @@ impl Link {
     }
 }
 
+/// Writes `header`, and gives the rest.
+#[inline(always)]
+fn after_header<'a>(frame: &'a mut [u8], header: &[u8]) -> &'a mut [u8] {
+    let (front, rest) = frame.split_at_mut(header.len());
+    if !header.is_empty() {
+        front.copy_from_slice(header);
+    }
+    rest
+}
+
+/// For lines that the peer may still have.
+#[inline(never)]
+fn copy_past_or_through(
+    copier: &mut Copier,
+    staging: &mut Vec<u8>,
+    out: &mut [u8],
+    payload: &Payload,
+) {
+    match payload {
+        _ if copier.skip_if_plain() => payload.write(out),
+        Payload::Bytes(bytes) => copier.copy(out, bytes),
+        Payload::Packed(len, pack) => {
+            staging.resize(staging.len().max(*len), 0);
+            pack(&mut staging[..*len]);
+            copier.copy(out, &staging[..*len]);
+        }
+    }
+}
+
 impl Transport for SmEndpoint {
     fn limits(&mut self, _: Process) -> Limits {
         let frame_bytes = self.host.segment.geometry().frame_bytes();
@@ -199,23 +228,28 @@ impl Transport for SmEndpoint {
     ) -> Post {
         let place = self.place(to);
         let link = &mut *self.links[place];
-        let has_cell = link.channel.has_cell();
-        let fill = |out: &mut [u8]| {
-            let (front, rest) = out.split_at_mut(header.len());
-            front.copy_from_slice(header);
-            match payload {
-                _ if has_cell || link.copier.skip_if_plain() => payload.write(rest),
-                Payload::Bytes(bytes) => link.copier.copy(rest, bytes),
-                Payload::Packed(len, pack) => {
-                    self.staging.resize(self.staging.len().max(*len), 0);
-                    pack(&mut self.staging[..*len]);
-                    link.copier.copy(rest, &self.staging[..*len]);
-                }
-            }
-        };
         // The payload begins a cache line.
         let fit = Fit { skip: header.len().wrapping_neg() % LINE, is_continued };
-        let is_taken = link.channel.push(kind, header.len() + payload.size(), fit, fill);
+        let len = header.len() + payload.size();
+        let is_taken = if len > INLINE_BYTES && link.channel.has_cell() {
+            link.channel.push_to_cells(
+                kind,
+                len,
+                fit,
+                #[inline(always)]
+                |out| payload.write(after_header(out, header)),
+            )
+        } else {
+            let fill = |out: &mut [u8]| {
+                copy_past_or_through(
+                    &mut link.copier,
+                    &mut self.staging,
+                    after_header(out, header),
+                    payload,
+                )
+            };
+            link.channel.push(kind, len, fit, fill)
+        };
         let post = link.posted(is_taken, &mut self.host);
         self.note_busy(u32::from(is_taken) * LONG_FRAME);
         post

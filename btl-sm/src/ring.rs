@@ -94,8 +94,7 @@ impl Geometry {
     }
 
     /// A frame may begin anywhere in the first line.
-    #[inline(always)]
-    pub fn cell_bytes(self) -> usize {
+    fn cell_bytes(self) -> usize {
         self.frame_bytes() + LINE
     }
 
@@ -124,6 +123,7 @@ pub struct Ring {
     control: NonNull<Control>,
     pub geometry: Geometry,
     slot_mask: u32,
+    pub cell_bytes: usize,
     data_and_cell_bytes: usize,
 }
 
@@ -144,6 +144,7 @@ impl Ring {
             control,
             geometry,
             slot_mask: geometry.slots - 1,
+            cell_bytes: geometry.cell_bytes(),
             data_and_cell_bytes: geometry.data_and_cell_bytes(),
         }
     }
@@ -176,7 +177,7 @@ impl Ring {
 
     #[inline(always)]
     pub fn cell(&self, place: usize, skip: usize, len: usize) -> *mut [u8] {
-        let offset = self.geometry.data_bytes as usize + place * self.geometry.cell_bytes() + skip;
+        let offset = self.geometry.data_bytes as usize + place * self.cell_bytes + skip;
         assert!(offset + len <= self.data_and_cell_bytes, "shared memory is corrupt");
         std::ptr::slice_from_raw_parts_mut(self.data.as_ptr().wrapping_add(offset), len)
     }
@@ -199,6 +200,7 @@ impl Ring {
             control: NonNull::from(Box::leak(Box::new(control))),
             geometry,
             slot_mask: geometry.slots - 1,
+            cell_bytes: geometry.cell_bytes(),
             data_and_cell_bytes: geometry.data_and_cell_bytes(),
         }
     }

@@ -74,6 +74,7 @@ pub enum Payload<'a> {
 }
 
 impl Payload<'_> {
+    #[inline]
     pub fn size(&self) -> usize {
         match self {
             Self::Bytes(bytes) => bytes.len(),
@@ -81,6 +82,7 @@ impl Payload<'_> {
         }
     }
 
+    #[inline]
     pub fn write(&self, out: &mut [u8]) {
         match self {
             Self::Bytes(bytes) => base::cache::copy_through(out, bytes),

@@ -34,15 +34,25 @@ fn post(
         let fill = |out: &mut [u8]| data.pack(offset, header.write(out));
         return net.send(to, header.kind(), header.len() + len, fill) == Post::Done;
     }
-    let mut front = [0; wire::MOST_HEADER_BYTES];
-    header.write(&mut front);
     let (plain, pack) = (data.as_plain(), |out: &mut [u8]| data.pack(offset, out));
     let payload = match &plain {
         Some(plain) => Payload::Bytes(&plain.bytes()[offset..][..len]),
         None => Payload::Packed(len, &pack),
     };
-    let is_continued = offset + len < data.len();
-    net.send_long(to, header.kind(), &front[..header.len()], &payload, is_continued) == Post::Done
+    post_long(net, to, header, &payload, offset + len < data.len())
+}
+
+#[inline(always)]
+fn post_long(
+    net: &mut impl Transport,
+    to: Process,
+    header: Header,
+    payload: &Payload,
+    is_continued: bool,
+) -> bool {
+    let mut front = [0; wire::MOST_HEADER_BYTES];
+    header.write(&mut front);
+    net.send_long(to, header.kind(), &front[..header.len()], payload, is_continued) == Post::Done
 }
 
 fn post_bytes(net: &mut impl Transport, to: Process, header: Header, bytes: &[u8]) -> bool {
@@ -58,11 +68,25 @@ fn share(len: usize, room: usize) -> usize {
 }
 
 /// How long the next piece is of a message of `len` bytes, of which `done` have left.
+#[inline(always)]
 fn next_piece(len: usize, done: usize, header: Header, limits: Limits) -> usize {
     let room = limits.frame_bytes - header.len();
     let is_cut = len > room && limits.is_copied_in_step;
     // The receiver begins sooner on a short one, and each is then ready before it is wanted.
     share(len - done, if is_cut { room.min(room / 2 + done / 2) } else { room })
+}
+
+/// Posts that piece of `bytes`, and gives where it ends.
+#[inline(always)]
+fn post_piece(
+    net: &mut impl Transport,
+    (to, limits): (Process, Limits),
+    header: Header,
+    bytes: &[u8],
+    done: usize,
+) -> Option<usize> {
+    let end = done + next_piece(bytes.len(), done, header, limits);
+    post_long(net, to, header, &Payload::Bytes(&bytes[done..end]), end < bytes.len()).then_some(end)
 }
 
 /// The header that an eager message begins with: `whole`, if one frame holds it all.
@@ -129,18 +153,16 @@ impl Pml {
         envelope: Envelope,
         data: &Buffer,
     ) -> Option<usize> {
-        let len = data.as_plain().filter(|_| !self.is_troubled())?.size();
+        let data = data.as_plain().filter(|_| !self.is_troubled())?;
+        let len = data.size();
         let peer = self.peers.get_mut(to).filter(|peer| (1..=len).contains(&peer.quick_below))?;
         let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
         let credit = peer.credit.checked_sub(flow::cost(len))?;
-        let mut piece = |header: Header, done: usize| {
-            let len = next_piece(len, done, header, limits);
-            post(net, to, header, data, done, len).then_some(done + len)
-        };
-        let mut done = piece(opening(Header::Eager { envelope }, envelope, len, limits), 0)?;
+        let first = opening(Header::Eager { envelope }, envelope, len, limits);
+        let mut done = post_piece(net, (to, limits), first, data.bytes(), 0)?;
         peer.credit = credit;
         while done < len
-            && let Some(more) = piece(Header::More {}, done)
+            && let Some(more) = post_piece(net, (to, limits), Header::More {}, data.bytes(), done)
         {
             done = more;
         }
