@@ -109,6 +109,19 @@ mod x86 {
         }
         step(len - STEP);
     }
+
+    #[test]
+    fn vectors_are_exact_on_any_processor_that_has_them() {
+        assert!(is_x86_feature_detected!("avx2"), "this test needs AVX2");
+        let from: Vec<u8> = (1..=251).cycle().take(700).collect();
+        for (start, len) in (0..70).flat_map(|start| (500..630).map(move |len| (start, len))) {
+            let mut to = vec![0; 700];
+            // SAFETY: both are long enough.
+            unsafe { by_vectors(from.as_ptr(), to[start..].as_mut_ptr(), len) };
+            let expected = [&vec![0; start], &from[..len], &vec![0; 700 - start - len]].concat();
+            assert_eq!(to, expected, "{len} bytes to {start}");
+        }
+    }
 }
 
 /// Copies to memory without bringing `to` into any cache. Later stores are ordered after it.

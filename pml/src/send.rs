@@ -105,13 +105,17 @@ impl Pml {
         data: Buffer,
         mode: Mode,
     ) -> Option<RequestId> {
-        if mode == Mode::Standard
-            && let Some(plain) = data.as_plain()
-            && self.send_at_once(net, to, envelope, plain)
-        {
-            return None;
+        let mut begun = None;
+        if let Some(plain) = data.as_plain().filter(|_| mode == Mode::Standard) {
+            if self.send_at_once(net, to, envelope, plain) {
+                return None;
+            }
+            begun = self.send_long_at_once(net, to, envelope, plain);
+            if begun == Some(plain.size()) {
+                return None;
+            }
         }
-        self.enqueue(net, to, envelope, data, mode)
+        self.enqueue(net, to, envelope, data, (mode, begun))
     }
 
     /// Makes a standard send if it is short and nothing is in its way. Says whether it did.
@@ -145,16 +149,15 @@ impl Pml {
     }
 
     /// Begins a long eager send if nothing is in its way, and gives how many bytes have left.
-    #[inline(always)]
+    #[inline(never)]
     fn send_long_at_once(
         &mut self,
         net: &mut impl Transport,
         to: Process,
         envelope: Envelope,
-        data: &Buffer,
+        data: Plain,
     ) -> Option<usize> {
-        let data = data.as_plain().filter(|_| !self.is_troubled())?;
-        let len = data.size();
+        let len = (!self.is_troubled()).then_some(data.size())?;
         let peer = self.peers.get_mut(to).filter(|peer| (1..=len).contains(&peer.quick_below))?;
         let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
         let credit = peer.credit.checked_sub(flow::cost(len))?;
@@ -176,13 +179,10 @@ impl Pml {
         to: Process,
         envelope: Envelope,
         data: Buffer,
-        mode: Mode,
+        (mode, begun): (Mode, Option<usize>),
     ) -> Option<RequestId> {
         let len = data.len();
-        let begun =
-            (mode == Mode::Standard).then(|| self.send_long_at_once(net, to, envelope, &data));
-        let (phase, done) = match begun.flatten() {
-            Some(done) if done == len => return None,
+        let (phase, done) = match begun {
             Some(done) => (Phase::Started, done),
             None => (Phase::Queued { synchronous: mode == Mode::Synchronous }, 0),
         };

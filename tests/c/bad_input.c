@@ -89,6 +89,29 @@ static void handles_that_were_never_made(void) {
     REFUSED(MPI_Wait(&junk.request, &status), MPI_ERR_REQUEST, "3b3b3b3b");
 }
 
+/* A test that would find nothing still looks at its arguments, and so does a wait for many. */
+static void arguments_beside_a_pending_receive(void) {
+    MPI_Request pending[2], junk[2];
+    int index;
+    memset(junk, 0x3b, sizeof junk);
+    MPI_Irecv(in, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &pending[0]);
+    MPI_Irecv(in + 1, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &pending[1]);
+    junk[0] = pending[0];
+    for (int i = 0; i < 100; i++) {
+        ALLOWED(MPI_Testany(2, pending, &index, &flag, &status));
+        CHECK(!flag && index == MPI_UNDEFINED);
+        REFUSED(MPI_Test(pending, NULL, &status), MPI_ERR_ARG, "null");
+        REFUSED(MPI_Testany(2, pending, NULL, &flag, &status), MPI_ERR_ARG, "null");
+        REFUSED(MPI_Testany(2, pending, &index, NULL, &status), MPI_ERR_ARG, "null");
+        REFUSED(MPI_Testany(2, junk, &index, &flag, &status), MPI_ERR_REQUEST, "3b3b3b3b");
+        REFUSED(MPI_Waitall(2, junk, MPI_STATUSES_IGNORE), MPI_ERR_REQUEST, "3b3b3b3b");
+        CHECK(MPI_Testany(-77, pending, &index, &flag, &status) != MPI_SUCCESS);
+    }
+    for (int tag = 0; tag < 2; tag++)
+        MPI_Send(out, 1, MPI_INT, 0, tag, MPI_COMM_SELF);
+    ALLOWED(MPI_Waitall(2, pending, MPI_STATUSES_IGNORE));
+}
+
 static void handles_in_the_wrong_state(void) {
     MPI_Comm comm = WORLD;
     MPI_Datatype type = MPI_INT;
@@ -154,6 +177,7 @@ int main(void) {
     RUN(bad_counts);
     RUN(null_handles);
     RUN(handles_that_were_never_made);
+    RUN(arguments_beside_a_pending_receive);
     RUN(handles_in_the_wrong_state);
     RUN(null_pointers);
     RUN(a_buffered_send_with_no_room);

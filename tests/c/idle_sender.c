@@ -3,6 +3,30 @@
  * The argument is an empty folder, in which receivers confirm by creating files. */
 #include "check.h"
 
+/* So does a short receive match, however many came before it. */
+static void idle_receiver(const char *folder, int partner, int milliseconds) {
+    char path[4096];
+    int in = 1, out = 1;
+    MPI_Request requests[2];
+    STEP("a receive after %d ms of others", milliseconds);
+    snprintf(path, sizeof path, "%s/%d.after.%d", folder, rank / 2, milliseconds);
+    for (double end = MPI_Wtime() + milliseconds * 1e-3; in && out;) {
+        out = MPI_Wtime() < end;
+        MPI_Irecv(&in, 1, MPI_INT, partner, 0, WORLD, &requests[0]);
+        MPI_Isend(&out, 1, MPI_INT, partner, 0, WORLD, &requests[1]);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    }
+    if (rank < partner) {
+        MPI_Irecv(&in, 1, MPI_INT, partner, 1, WORLD, requests);
+        await_file(path);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+        CHECK_EQ(in, partner);
+    } else {
+        MPI_Ssend(&rank, 1, MPI_INT, partner, 1, WORLD);
+        create_file(path);
+    }
+}
+
 int main(int argc, char **argv) {
     /* The first burst is the pair's first contact. */
     const struct {
@@ -29,5 +53,7 @@ int main(int argc, char **argv) {
         (rank < partner ? await_file : create_file)(path);
         free(data);
     }
+    for (int warmth = 0; partner < size && warmth < 2; warmth++)
+        idle_receiver(argv[1], partner, warmth * 30);
     return finish();
 }

@@ -26,7 +26,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let write = |bytes: &[u8], filler: u16| [&filler.to_le_bytes(), bytes].concat();
     let frame = |kind, len: u16| write(&wire::header(kind, len.into()), len);
     let direct = |len| {
-        let mut body = [0; Announcement::BYTES];
+        let mut body = vec![0; Announcement::BYTES + len % 30];
         Announcement { target: 2, len }.write(&mut body);
         write(&[&wire::header(wire::DIRECT, body.len())[..], &body].concat(), 10)
     };

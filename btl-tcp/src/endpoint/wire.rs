@@ -16,7 +16,7 @@ pub const DIRECT: u8 = KINDS;
 /// The last frame in each direction. It has no body.
 pub const GOODBYE: u8 = KINDS + 1;
 
-/// The most that one system call moves of a direct transfer, which bounds the work of a poll.
+/// About the most that one system call moves of direct transfers, which bounds the work of a poll.
 pub const STRIDE_BYTES: usize = 4 << 20;
 
 /// Where the first frame lies in a buffer. Large allocations, ours and the program's, begin near
@@ -70,6 +70,14 @@ impl Announcement {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_announcement_may_be_padded_but_not_cut_short() {
+        let mut body = [0xff; 300];
+        Announcement { target: 7, len: 1 << 40 }.write(&mut body);
+        let parse = |len| Announcement::parse(&body[..len]).map(|it| (it.target, it.len));
+        assert_eq!([300, 12, 11].map(parse), [Some((7, 1 << 40)), Some((7, 1 << 40)), None]);
+    }
 
     #[test]
     fn padding_keeps_data_from_its_own_place_in_a_page() {

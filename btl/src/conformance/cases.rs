@@ -283,6 +283,28 @@ pub fn an_idle_endpoint_can_sleep<C: Component>() {
     });
 }
 
+/// From the first contact on.
+pub fn no_poll_is_needed_while_it_is_quiet<C: Component>() {
+    const COUNT: usize = 2000;
+    run::<C>(2, |mut rank| {
+        if rank.me == SENDER {
+            let items = medley(rank.limits(RECEIVER), COUNT);
+            rank.send(RECEIVER, &items);
+            rank.drain();
+        }
+        let mut deadline = Deadline::after(PATIENCE);
+        while rank.me == RECEIVER && rank.ledger.arrived[SENDER.index()].len() < COUNT {
+            assert!(!deadline.has_passed(), "it stays quiet with frames waiting");
+            if !rank.endpoint.is_quiet() && rank.poll() {
+                deadline = Deadline::after(PATIENCE);
+            } else {
+                std::thread::yield_now();
+            }
+        }
+        rank.finish();
+    });
+}
+
 /// The sender closes with as much queued as it can, with a frame unread, and is then gone.
 pub fn closing_delivers_everything<C: Component>() {
     let taken = AtomicUsize::new(0);

@@ -31,6 +31,7 @@ macro_rules! conformance_suite {
             the_promise_of_arm_outlasts_posts_and_polls
             room_wakes_an_armed_sender
             an_idle_endpoint_can_sleep
+            no_poll_is_needed_while_it_is_quiet
             closing_delivers_everything
             an_unused_endpoint_closes_alone
             the_end_of_a_watched_peer_is_reported_and_told_from_its_leaving

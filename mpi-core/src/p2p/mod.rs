@@ -7,7 +7,7 @@ mod probe;
 mod transfer;
 
 use base::{Class, Error, Process, Rank, Result, error};
-use datatype::Buffer;
+use datatype::{Buffer, Plain};
 use pml::{Envelope, Mode, Pattern, RequestId, Tag};
 pub use probe::{Claim, claim, probe};
 pub use transfer::Transfer;
@@ -151,7 +151,8 @@ fn wait_for_send(engine: &mut engine::Guard, id: RequestId) -> Result<()> {
 #[inline(always)]
 fn send_at_once(message: &Option<Outgoing>, mode: SendMode) -> bool {
     let Some(Outgoing { to, envelope, data }) = message else { return false };
-    let Some(plain) = data.as_plain().filter(|_| mode == SendMode::Standard) else { return false };
+    let is_usual = |plain: &Plain| mode == SendMode::Standard && plain.size() < btl::LONG_BYTES;
+    let Some(plain) = data.as_plain().filter(is_usual) else { return false };
     let Link { pml, net, .. } = &mut engine::lock().link;
     pml.send_at_once(net, *to, *envelope, plain)
 }

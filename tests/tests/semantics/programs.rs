@@ -4,6 +4,7 @@ programs! {
     matching: "matching", passes;
     cancel: "cancel", passes;
     completion: "completion", passes;
+    bursts: "bursts", passes;
     requests: "requests", passes;
     partitioned: "partitioned", passes;
     flow_control: "flow_control", passes;
