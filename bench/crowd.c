@@ -1,7 +1,7 @@
 /* `crowd RANKS [KIND:BYTES]...`: as `limits`, for more processes than the two cores that they share.
  *
- * Half of them are bound to each core. No process can read another's buffers, so data is copied
- * into shared memory and out again. Each sample is of the best way to copy. */
+ * Half of them are bound to each core. Data is copied into shared memory and out again, and its
+ * two ends are stamped and checked. Each sample is of the best way to copy. */
 
 #define _GNU_SOURCE
 #include <stdio.h>
@@ -13,7 +13,7 @@
 #include "copy.h"
 #include "machine.h"
 
-enum { SAMPLES = 7, PAGE = 4096, MOST_RANKS = 32, HALF = 4 << 20, PIECE = 512 << 10 };
+enum { SAMPLES = 7, PAGE = 4096, MOST_RANKS = 32, HALF = 4 << 20, PIECE = 1 << 20 };
 static const double BATCH_SECONDS = 0.015;
 
 static struct {
@@ -73,7 +73,19 @@ static void allreduce(long turn, size_t bytes) {
     require(sum == (double)turn * size, "wrong sum");
 }
 
+static void stamp(char *message, size_t bytes, long value) {
+    memcpy(message, &value, sizeof value);
+    memcpy(message + bytes - sizeof value, &value, sizeof value);
+}
+
+static void check_stamp(const char *message, size_t bytes, long value) {
+    require(memcmp(message, &value, sizeof value) == 0 &&
+                memcmp(message + bytes - sizeof value, &value, sizeof value) == 0,
+            "wrong stamp");
+}
+
 static void bcast(long turn, size_t bytes) {
+    if (rank == turn % size) stamp(data[0], bytes, turn);
     for (size_t at = 0; at < bytes; at += PIECE) {
         size_t length = bytes - at < PIECE ? bytes - at : PIECE;
         char *place = half(meetings);
@@ -81,6 +93,7 @@ static void bcast(long turn, size_t bytes) {
         meet();
         if (rank != turn % size) read_board(data[0] + at, place, length);
     }
+    check_stamp(data[0], bytes, turn);
 }
 
 /* Two processes swap their places each time that a half comes round, to write where they have read. */
@@ -88,12 +101,14 @@ static void alltoall(long turn, size_t bytes) {
     char *from = data[turn % 2], *to = data[1 - turn % 2], *board = half(meetings);
     size_t row = bytes * size, own = meetings & 2 ? bytes : row, other = meetings & 2 ? row : bytes;
     for (int peer = 0; peer < size; peer++) {
+        stamp(from + peer * bytes, bytes, turn * size + rank);
         if (peer == rank) read_board(to + peer * bytes, from + peer * bytes, bytes);
         else copy(board + rank * own + peer * other, from + peer * bytes, bytes, way);
     }
     meet();
     for (int peer = 0; peer < size; peer++)
         if (peer != rank) read_board(to + peer * bytes, board + peer * own + rank * other, bytes);
+    for (int peer = 0; peer < size; peer++) check_stamp(to + peer * bytes, bytes, turn * size + peer);
 }
 
 typedef void Turn(long turn, size_t bytes);

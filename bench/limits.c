@@ -42,6 +42,8 @@ static struct {
 
 static int rank, is_strided, connection = -1;
 static Way way;
+/* How a short message is waited for. Each sample is of the best, too. */
+static enum { READING, CLAIMING, CLAIMING_SLOWLY, LOOKS } look;
 static char *data;
 
 static void require(int holds, const char *what) {
@@ -56,13 +58,24 @@ static void meet(void) {
     await(&shared->meeting[1 - rank], meetings);
 }
 
+/* A line that has been asked for as a writer would is ready for the reply. */
+static void await_to_reply(Line *line, long least) {
+#ifdef __x86_64__
+    for (int looks = 0; look != READING && line->value < least && looks < 1 << 12; looks++) {
+        __asm__ volatile("prefetchw %0" : : "m"(*(char *)line));
+        if (look == CLAIMING_SLOWLY) _mm_pause();
+    }
+#endif
+    await(line, least);
+}
+
 /* One cache line goes back and forth. */
 static void baton(long turns, size_t bytes) {
     static long turn;
     (void)bytes;
     for (long last = turn + turns; turn < last;) {
         if (++turn % 2 == rank) announce(&shared->baton, turn);
-        else await(&shared->baton, turn);
+        else await_to_reply(&shared->baton, turn);
     }
 }
 
@@ -73,7 +86,7 @@ static void exchange(long turns, size_t bytes) {
     for (long last = turn + turns; turn < last;) {
         int own = (++turn + rank) % 2;
         announce(&shared->batons[own], turn);
-        await(&shared->batons[1 - own], turn);
+        await_to_reply(&shared->batons[1 - own], turn);
     }
 }
 
@@ -154,8 +167,10 @@ static Run *limit_of(const char *kind, size_t bytes) {
 
 static double best_seconds(Run *run, long turns, size_t bytes) {
     double best = 1e9;
-    for (size_t i = 0; i < (run == copies ? sizeof WAYS / sizeof *WAYS : 1); i++) {
+    size_t tries = run == baton || run == exchange ? LOOKS : 1;
+    for (size_t i = 0; i < (run == copies ? sizeof WAYS / sizeof *WAYS : tries); i++) {
         way = WAYS[i];
+        look = i % LOOKS;
         meet();
         double began = now();
         run(turns, bytes);

@@ -112,7 +112,11 @@ mod x86 {
 
     #[test]
     fn vectors_are_exact_on_any_processor_that_has_them() {
-        assert!(is_x86_feature_detected!("avx2"), "this test needs AVX2");
+        use std::io::Write;
+        if !is_x86_feature_detected!("avx2") {
+            assert!(std::env::var_os("CI").is_none(), "this test needs AVX2");
+            return writeln!(std::io::stderr(), "SKIPPED a test that needs AVX2").unwrap();
+        }
         let from: Vec<u8> = (1..=251).cycle().take(700).collect();
         for (start, len) in (0..70).flat_map(|start| (500..630).map(move |len| (start, len))) {
             let mut to = vec![0; 700];

@@ -190,7 +190,8 @@ fn copy_past_or_through(
     payload: &Payload,
 ) {
     match payload {
-        _ if copier.skip_if_plain() => payload.write(out),
+        // A short one would time only the clock.
+        _ if payload.size() < btl::LONG_BYTES || copier.skip_if_plain() => payload.write(out),
         Payload::Bytes(bytes) => copier.copy(out, bytes),
         Payload::Packed(len, pack) => {
             staging.resize(staging.len().max(*len), 0);

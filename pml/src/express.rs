@@ -72,10 +72,10 @@ impl Pml {
         self.requests.get(id).is_some_and(|it| it.owner == Owner::Caller && !it.is_complete())
     }
 
-    /// Some of the oldest receives that are posted, by their places.
+    /// Some of the oldest receives that are posted, by their places. All are the caller's.
     #[inline(always)]
     pub fn oldest_posted(&self, most: usize) -> impl Fn(usize) -> Option<RequestId> {
-        let oldest = self.posted.oldest(most);
+        let oldest = self.posted.oldest(if self.requests.has_detached { 0 } else { most });
         move |place| Some(oldest(place)?.1)
     }
 

@@ -173,6 +173,8 @@ impl Request {
 pub struct Requests {
     slab: Slab<Request>,
     unfinished: usize,
+    /// Whether a posted receive was ever given up. Until then, all are the caller's.
+    pub has_detached: bool,
 }
 
 impl Requests {
@@ -344,6 +346,7 @@ impl Requests {
     }
 
     pub fn detach(&mut self, id: RequestId) {
+        self.has_detached |= matches!(self[id].phase, Phase::Posted(_));
         self[id].owner = Owner::Nobody;
         if self[id].is_complete() {
             self.free(id);

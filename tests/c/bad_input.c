@@ -107,7 +107,10 @@ static void arguments_beside_a_pending_receive(void) {
         REFUSED(MPI_Waitall(2, junk, MPI_STATUSES_IGNORE), MPI_ERR_REQUEST, "3b3b3b3b");
         CHECK(MPI_Testany(-77, pending, &index, &flag, &status) != MPI_SUCCESS);
     }
-    for (int tag = 0; tag < 2; tag++)
+    junk[1] = pending[1];
+    MPI_Request_free(&pending[1]);
+    CHECK_EQ(class_of(MPI_Waitall(2, junk, MPI_STATUSES_IGNORE)), MPI_ERR_REQUEST);
+    for (int tag = 1; tag >= 0; tag--)
         MPI_Send(out, 1, MPI_INT, 0, tag, MPI_COMM_SELF);
     ALLOWED(MPI_Waitall(2, pending, MPI_STATUSES_IGNORE));
 }

@@ -161,6 +161,17 @@ static void only_some_communicators_get_memory_and_it_goes_with_them(void) {
     CHECK_EQ(shared_regions(), before);
 }
 
+/* Even a crowded host takes several phases for it. */
+static void a_long_broadcast_from_each_root(void) {
+    enum { BYTES = (5 << 19) + 3 };
+    for (int root = 0; root < size; root++) {
+        unsigned char *data = rank == root ? pattern(root, BYTES) : blank(BYTES);
+        MPI_Bcast(data, BYTES, MPI_BYTE, root, WORLD);
+        CHECK_PATTERN(data, root, BYTES);
+        free(data);
+    }
+}
+
 int main(int argc, char **argv) {
     start();
     int is_short = argc > 1 && strcmp(argv[1], "short") == 0;
@@ -176,6 +187,8 @@ int main(int argc, char **argv) {
     if (argc == 1)
         RUN(more_room_on_one_rank);
     RUN(scans);
+    if (argc == 1)
+        RUN(a_long_broadcast_from_each_root);
     if (argc == 1)
         RUN(only_some_communicators_get_memory_and_it_goes_with_them);
     return finish();

@@ -1,6 +1,6 @@
-/* Completed sends arrive although their sender makes no further MPI call.
+/* What a rank has begun goes on although it makes no further MPI call.
  *
- * The argument is an empty folder, in which receivers confirm by creating files. */
+ * The argument is an empty folder, in which the other ranks confirm by creating files. */
 #include "check.h"
 
 /* So does a short receive match, however many came before it. */
@@ -25,6 +25,32 @@ static void idle_receiver(const char *folder, int partner, int milliseconds) {
         MPI_Ssend(&rank, 1, MPI_INT, partner, 1, WORLD);
         create_file(path);
     }
+}
+
+typedef enum { SENDING, RECEIVING, BROADCASTING, PARTS } Part;
+
+/* So do a long send, a long receive and a non-blocking collective. */
+static void idle_in_a_transfer(const char *folder, MPI_Comm pair, Part part) {
+    enum { BYTES = 1 << 20 };
+    char path[4096];
+    int is_idle = rank % 2 == 0, sender = part == RECEIVING;
+    MPI_Request request;
+    STEP("part %d in a long transfer", part);
+    snprintf(path, sizeof path, "%s/%d.part.%d", folder, rank / 2, part);
+    unsigned char *data = rank % 2 == sender ? pattern(part, BYTES) : blank(BYTES);
+    if (part == BROADCASTING)
+        MPI_Ibcast(data, BYTES, MPI_BYTE, sender, pair, &request);
+    else if (rank % 2 == sender)
+        MPI_Issend(data, BYTES, MPI_BYTE, 1 - sender, 0, pair, &request);
+    else
+        MPI_Irecv(data, BYTES, MPI_BYTE, sender, 0, pair, &request);
+    if (is_idle)
+        await_file(path);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (!is_idle)
+        create_file(path);
+    CHECK_PATTERN(data, part, BYTES);
+    free(data);
 }
 
 int main(int argc, char **argv) {
@@ -55,5 +81,10 @@ int main(int argc, char **argv) {
     }
     for (int warmth = 0; partner < size && warmth < 2; warmth++)
         idle_receiver(argv[1], partner, warmth * 30);
+    MPI_Comm pair;
+    MPI_Comm_split(WORLD, rank / 2, 0, &pair);
+    for (Part part = SENDING; partner < size && part < PARTS; part++)
+        idle_in_a_transfer(argv[1], pair, part);
+    MPI_Comm_free(&pair);
     return finish();
 }

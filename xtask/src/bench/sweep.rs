@@ -20,7 +20,7 @@ const MPIS: [(Mpi, RGBColor); 3] = [
 ];
 const LONGEST: u32 = 4 << 20;
 /// The last length before each of Keel's changes of protocol that is no power of two.
-const BORDERS: [u32; 2] = [40, 4095];
+const BORDERS: [u32; 3] = [40, 4095, 16432];
 
 #[derive(clap::Args)]
 pub struct Options {
