@@ -1,6 +1,8 @@
 //! How much processor this process may use.
 
 use std::path::Path;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
@@ -18,6 +20,21 @@ pub fn allowed() -> Vec<usize> {
 #[inline]
 pub fn current() -> usize {
     sched_getcpu().unwrap_or(0)
+}
+
+/// Whether a [`spin_loop`](std::hint::spin_loop) takes less time than a rank needs to answer a short
+/// message. Processors differ tenfold in that.
+pub fn has_short_pauses() -> bool {
+    const PAUSES: u32 = 64;
+    const ANSWER: Duration = Duration::from_nanos(30);
+    static ARE_SHORT: LazyLock<bool> = LazyLock::new(|| {
+        (0..3).any(|_| {
+            let began = Instant::now();
+            (0..PAUSES).for_each(|_| std::hint::spin_loop());
+            began.elapsed() < PAUSES * ANSWER
+        })
+    });
+    *ARE_SHORT
 }
 
 /// Moves this thread to a CPU, and leaves the kernel as free to move it again as it was.

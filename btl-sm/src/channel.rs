@@ -113,6 +113,7 @@ pub struct Channel {
     /// The first `held` are this end's, the latest last.
     batons: [NonNull<Slot>; 2],
     held: usize,
+    has_short_pauses: bool,
     cells: Cells,
 }
 
@@ -135,6 +136,7 @@ impl Channel {
             next_received: first_stamp(!side),
             batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0)),
             held: 1,
+            has_short_pauses: base::cores::has_short_pauses(),
             cells: Cells::new(rings, side),
         }
     }
@@ -348,10 +350,15 @@ impl Channel {
             if let Some(found) = self.find() {
                 break found;
             }
-            // A reply will come in the baton that left last. Asking for it as a writer would
-            // brings it in one trip, ready for the next frame from here.
+            let goes_on = wait();
+            if goes_on && self.has_short_pauses {
+                // Or the baton would be taken back from the peer before it has written its reply.
+                std::hint::spin_loop();
+            }
+            // A reply will come in the baton that left last. Asking for it as a writer would, just
+            // before the look, brings it in one trip, ready for the next frame from here.
             self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
-            wait().then_some(())?;
+            goes_on.then_some(())?;
         };
         // A reply's slot can travel while this frame is dealt with.
         let reply = if baton.is_some() { slot } else { self.outgoing.slot(self.written.slots) };
