@@ -36,6 +36,14 @@ pub fn claim(address: *const u8) {
     let _ = address;
 }
 
+/// The same for bytes that begin a line.
+#[inline(always)]
+pub fn claim_all(bytes: *const [u8]) {
+    (0..bytes.len())
+        .step_by(LINE)
+        .for_each(|offset| claim(bytes.cast::<u8>().wrapping_add(offset)));
+}
+
 /// `memmove`, for more than a few lines.
 ///
 /// The C library may use the string instruction, which on AMD's processors is a quarter slower than

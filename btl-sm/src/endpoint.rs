@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use base::barrier::Barrier;
 use base::copier::Copier;
 use base::{Process, Result, error};
-use btl::{Cards, Endpoint, Express, Flow, Job, Lane, Limits, Payload, Post, Sink, Transport};
+use btl::{
+    Cards, Endpoint, Express, Flow, Job, Lane, Limits, Patience, Payload, Post, Sink, Transport,
+};
 
 use crate::cells::Fit;
 use crate::channel::Channel;
@@ -310,12 +312,20 @@ impl Express for SmEndpoint {
     unsafe fn take<R>(
         &mut self,
         from: Lane,
-        wait: impl FnMut() -> bool,
+        mut wait: impl Patience,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R> {
         // SAFETY: as in `put`.
         let Link { channel, member, state, .. } = unsafe { from.0.cast::<Link>().as_mut() };
-        let result = channel.pop_if(wait, accept)?;
+        if channel.expects_long_reply() && wait.may_spin() {
+            std::hint::cold_path();
+            channel.await_reply();
+        }
+        let result = channel.pop_if(
+            #[inline(always)]
+            || wait.goes_on(),
+            accept,
+        )?;
         self.host.notify(|| *member, state, || channel.peer_wants_room());
         self.note_busy(1);
         Some(result)

@@ -22,6 +22,25 @@ pub trait Run {
     fn take_while(self, accept: impl FnMut(u8, &[u8]) -> bool);
 }
 
+/// How a caller waits for a frame.
+pub trait Patience {
+    /// Pauses, and says whether to look again.
+    fn goes_on(&mut self) -> bool;
+
+    /// Whether the transport may first spin for a microsecond or so in a way of its own.
+    #[inline(always)]
+    fn may_spin(&self) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut() -> bool> Patience for F {
+    #[inline(always)]
+    fn goes_on(&mut self) -> bool {
+        self()
+    }
+}
+
 pub trait Express {
     /// As [`Transport::send`](crate::Transport::send), but the frame is never held back.
     ///
@@ -37,7 +56,7 @@ pub trait Express {
     unsafe fn take<R>(
         &mut self,
         from: Lane,
-        wait: impl FnMut() -> bool,
+        wait: impl Patience,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R>;
 

@@ -392,7 +392,7 @@ impl Express for Transports {
     unsafe fn take<R>(
         &mut self,
         from: Lane,
-        wait: impl FnMut() -> bool,
+        wait: impl btl::Patience,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R> {
         let received = &mut self.meters.sm.received;

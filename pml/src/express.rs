@@ -4,7 +4,7 @@
 //! form, which the caller then uses.
 
 use base::Process;
-use btl::{EXPRESS_BYTES, Express, Lane, Run, Transport};
+use btl::{EXPRESS_BYTES, Express, Lane, Patience, Run, Transport};
 use datatype::Plain;
 
 use crate::request::{Owner, Phase, Request};
@@ -100,7 +100,7 @@ impl Pml {
         from: Process,
         pattern: Pattern,
         (into, least): (Plain, usize),
-        wait: impl FnMut() -> bool,
+        wait: impl Patience,
     ) -> Option<(Envelope, usize)> {
         // Nothing older can then match, and nothing is kept waiting.
         (!self.has_work() && self.unexpected.has_none_in(pattern.context()) && !self.is_troubled())

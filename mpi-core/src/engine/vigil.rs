@@ -1,6 +1,6 @@
 //! A short wait for one peer, in which the engine is held and nothing else is polled.
 
-use btl::Transport;
+use btl::{Patience, Transport};
 use coll::Roll;
 
 use super::wait::SPINS_PER_LOOK;
@@ -113,5 +113,18 @@ impl Vigil {
         }
         std::hint::spin_loop();
         true
+    }
+}
+
+impl Patience for Vigil {
+    #[inline(always)]
+    fn goes_on(&mut self) -> bool {
+        Vigil::goes_on(self)
+    }
+
+    /// Only a vigil that has yet to begin, and would spin anyway.
+    #[inline(always)]
+    fn may_spin(&self) -> bool {
+        self.looks_left == SPINS_PER_LOOK
     }
 }

@@ -99,11 +99,10 @@ impl Engine {
         pattern: Pattern,
         into: Plain,
     ) -> Option<Status> {
-        let mut vigil = self.vigil(Wait::Spin)?;
+        let vigil = self.vigil(Wait::Spin)?;
         let Link { pml, net, .. } = &mut self.link;
         // SAFETY: they are of one engine.
-        let (envelope, len) =
-            unsafe { pml.express_receive(net, from, pattern, (into, 0), || vigil.goes_on()) }?;
+        let (envelope, len) = unsafe { pml.express_receive(net, from, pattern, (into, 0), vigil) }?;
         Some(Status::of_message(envelope, len))
     }
 }

@@ -118,7 +118,7 @@ impl Express for Port<'_> {
     unsafe fn take<R>(
         &mut self,
         from: Lane,
-        _: impl FnMut() -> bool,
+        _: impl btl::Patience,
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R> {
         assert!(self.has_lane(from));

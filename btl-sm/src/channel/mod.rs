@@ -9,11 +9,16 @@
 //! The receiver writes to each slot of the ring that it has read. The sender gets such a line back
 //! sooner than one of which both have a copy.
 
+mod reply;
+#[cfg(test)]
+pub mod tests;
+
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::cache;
 use btl::Run;
+use reply::Pace;
 
 use crate::cells::{Cell, Cells, Fit, Place};
 use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
@@ -55,24 +60,28 @@ impl Cursor {
 #[derive(Clone, Copy)]
 enum Whereabouts {
     DataArea { position: u32 },
-    Cells(Place),
+    Cells(Place, Pace),
 }
 
 impl Whereabouts {
     fn write(self, bytes: &mut [u8; INLINE_BYTES]) {
-        let (position, cell, given) = match self {
-            Self::DataArea { position } => (position, 0, 0),
-            Self::Cells(Place { first, offset, given }) => (offset, first.0 + 1, given),
+        let (position, cell, given, pace) = match self {
+            Self::DataArea { position } => (position, 0, 0, Pace(0)),
+            Self::Cells(Place { first, offset, given }, pace) => (offset, first.0 + 1, given, pace),
         };
         bytes[..4].copy_from_slice(&position.to_ne_bytes());
         (bytes[4], bytes[5]) = (cell, given);
+        bytes[6..8].copy_from_slice(&pace.0.to_ne_bytes());
     }
 
     #[inline(always)]
     fn read(bytes: &[u8; INLINE_BYTES]) -> Self {
         let position = u32::from_ne_bytes(std::array::from_fn(|at| bytes[at]));
         match bytes[4].checked_sub(1).map(Cell) {
-            Some(first) => Self::Cells(Place { first, offset: position, given: bytes[5] }),
+            Some(first) => {
+                let pace = Pace(u16::from_ne_bytes([bytes[6], bytes[7]]));
+                Self::Cells(Place { first, offset: position, given: bytes[5] }, pace)
+            }
             None => Self::DataArea { position },
         }
     }
@@ -115,6 +124,9 @@ pub struct Channel {
     held: usize,
     has_short_pauses: bool,
     cells: Cells,
+    /// Where the last frame in a cell lay, if it was of a few lines, until a reply is awaited.
+    answerable: Option<NonNull<[u8]>>,
+    pace: Pace,
 }
 
 // SAFETY: it points only into its rings, which are `Send`.
@@ -138,6 +150,8 @@ impl Channel {
             held: 1,
             has_short_pauses: base::cores::has_short_pauses(),
             cells: Cells::new(rings, side),
+            answerable: None,
+            pace: Pace::default(),
         }
     }
 
@@ -208,9 +222,12 @@ impl Channel {
             cache::claim(slot.as_ptr().cast());
         }
         let place = self.cells.place(len, fit);
+        let frame = self.cells.frame(place, len);
         // SAFETY: those bytes are this end's until the stamp changes.
-        fill(unsafe { &mut *self.cells.frame(place, len) });
-        self.publish(slot, kind, len, |bytes| Whereabouts::Cells(place).write(bytes));
+        fill(unsafe { &mut *frame });
+        let whereabouts = Whereabouts::Cells(place, self.pace);
+        self.publish(slot, kind, len, |bytes| whereabouts.write(bytes));
+        self.answerable = NonNull::new(frame).filter(|_| len < btl::LONG_BYTES + LINE);
         true
     }
 
@@ -278,8 +295,7 @@ impl Channel {
         let Cursor { bytes: position, .. } = self.written;
         let free = self.outgoing.geometry.data_bytes - position.wrapping_sub(self.consumed.bytes);
         let len = len.min(free as usize).min(self.outgoing.before_end(position));
-        let start = self.outgoing.data(position, len).cast::<u8>();
-        (0..len).step_by(LINE).for_each(|offset| cache::claim(start.wrapping_add(offset)));
+        cache::claim_all(self.outgoing.data(position, len));
     }
 
     #[inline(always)]
@@ -368,19 +384,23 @@ impl Channel {
             slot,
             #[inline(always)]
             |body| {
-                let bytes = body.inline().unwrap_or_else(|| {
-                    let frame = match Whereabouts::read(&body.bytes) {
-                        Whereabouts::Cells(place) => {
-                            self.cells.frame(*gained.insert(place), body.len())
-                        }
-                        Whereabouts::DataArea { position } => {
-                            next.bytes = line_after(position, body.len());
-                            self.incoming.data(position, body.len())
-                        }
-                    };
-                    // SAFETY: as for the slot.
-                    unsafe { &*frame }
-                });
+                let bytes = body.inline().unwrap_or_else(
+                    #[inline(always)]
+                    || {
+                        std::hint::cold_path();
+                        let frame = match Whereabouts::read(&body.bytes) {
+                            Whereabouts::Cells(place, _) => {
+                                self.cells.frame(*gained.insert(place), body.len())
+                            }
+                            Whereabouts::DataArea { position } => {
+                                next.bytes = line_after(position, body.len());
+                                self.incoming.data(position, body.len())
+                            }
+                        };
+                        // SAFETY: as for the slot.
+                        unsafe { &*frame }
+                    },
+                );
                 accept(body.kind(), bytes)
             },
         )?;
@@ -502,180 +522,5 @@ impl Run for &mut Channel {
     #[inline(always)]
     fn take_while(self, accept: impl FnMut(u8, &[u8]) -> bool) {
         self.pop_while(accept);
-    }
-}
-
-#[cfg(test)]
-pub mod tests {
-    use super::*;
-    use crate::ring::Geometry;
-
-    pub fn pair(slots: u32, data_bytes: u32) -> (Channel, Channel) {
-        let rings = [(); 2].map(|()| Ring::leaked(Geometry { slots, data_bytes }));
-        (Channel::new(rings, false), Channel::new(rings, true))
-    }
-
-    /// Sends a frame and takes it.
-    #[cfg(not(loom))]
-    fn pass(from: &mut Channel, to: &mut Channel, len: usize) {
-        assert!(!to.is_ready());
-        assert!(from.push(len as u8, len, Fit { skip: len % 7 * 9, is_continued: false }, |out| {
-            out.fill(len as u8)
-        }));
-        assert!(!from.is_ready());
-        let frame = to.pop(|kind, bytes| (kind, bytes.to_vec()));
-        assert_eq!(frame, Some((len as u8, vec![len as u8; len])));
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn frames_survive_the_wrap_of_every_counter() {
-        let (mut sender, mut receiver) = pair(4, 1024);
-        let start = Cursor { slots: u32::MAX - 1, bytes: u32::MAX - 639 };
-        (sender.written, sender.consumed, receiver.read) = (start, start, start);
-        receiver.give_back();
-        sender.claimed = start.slots;
-        sender.next_sent = sender.next_sent.wrapping_sub(5 * STAMP_STEP);
-        receiver.next_received = sender.next_sent;
-        (0..=256).for_each(|len| pass(&mut sender, &mut receiver, len));
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn replies_go_by_baton_yet_no_slot_grows_stale() {
-        let (mut a, mut b) = pair(4, 1024);
-        for turn in 0..3 << 16 {
-            pass(&mut a, &mut b, turn % 100);
-            pass(&mut b, &mut a, turn % 60);
-        }
-        assert_eq!((a.written.slots, b.written.slots), (3, 3));
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn long_replies_go_by_cell_and_one_way_traffic_by_the_data_area() {
-        let (mut a, mut b) = pair(4, 4096);
-        for len in INLINE_BYTES + 1..=a.outgoing.geometry.frame_bytes() {
-            pass(&mut a, &mut b, len);
-            pass(&mut b, &mut a, len);
-        }
-        assert_eq!((a.written.bytes, b.written.bytes), (0, 0));
-        (0..3).for_each(|_| pass(&mut a, &mut b, 1000));
-        assert!(a.written.bytes > 0 && !a.has_cell());
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn any_interleaving_keeps_each_direction_in_order() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let (a, b) = pair(4, 4096);
-        let (mut ends, mut sent, mut received) = ([a, b], [0usize; 2], [0usize; 2]);
-        let contents =
-            |number: usize| vec![number as u8; number * 37 % [200, 1000][number / 50 % 2]];
-        for _ in 0..200_000 {
-            let end = rng.usize(0..2);
-            if rng.bool() {
-                let bytes = contents(sent[end]);
-                let fill = |out: &mut [u8]| out.copy_from_slice(&bytes);
-                let fit = Fit { skip: rng.usize(0..LINE), is_continued: rng.bool() };
-                sent[end] += usize::from(ends[end].push(0, bytes.len(), fit, fill));
-            } else if rng.u8(..4) == 0 {
-                let mut left = rng.usize(..4);
-                let is_drained = ends[end].pop_while(|_, bytes| {
-                    assert_eq!(bytes, contents(received[end]));
-                    received[end] += usize::from(left != 0);
-                    left.checked_sub(1).map(|rest| left = rest).is_some()
-                });
-                let is_refused = left == 0 || contents(received[end]).len() > INLINE_BYTES;
-                assert!(is_drained || is_refused && received[end] < sent[1 - end]);
-            } else if let Some(bytes) = ends[end].pop(|_, bytes| bytes.to_vec()) {
-                assert_eq!(bytes, contents(received[end]));
-                received[end] += 1;
-            } else {
-                assert_eq!(received[end], sent[1 - end]);
-            }
-        }
-        assert!(received.iter().all(|&count| count > 30_000));
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn a_frame_that_is_refused_stays_the_next() {
-        let (mut sender, mut receiver) = pair(4, 1024);
-        for (kind, len) in [(0, 8), (1, 8), (2, 200)] {
-            assert!(sender.push(kind, len, Fit::default(), |out| out.fill(kind)));
-            assert_eq!(receiver.pop_if(|| unreachable!(), |_, _| None::<()>), None);
-            assert_eq!(receiver.pop(|_, bytes| bytes.to_vec()), Some(vec![kind; len]));
-        }
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn a_run_ends_at_a_long_frame_and_gives_its_slots_back() {
-        let (mut sender, mut receiver) = pair(4, 1024);
-        let mut push =
-            |kind| sender.push(kind, if kind == 3 { 100 } else { 8 }, Fit::default(), |_| {});
-        assert_eq!([0, 1, 2, 3, 4, 5].map(&mut push), [true, true, true, true, true, false]);
-        let mut kinds = Vec::from_iter(receiver.pop(|kind, _| kind));
-        assert!(!receiver.pop_run(|run| run.take_while(|_, _| false)));
-        assert!(receiver.pop_run(|run| run.take_while(|kind, _| (kinds.push(kind), true).1)));
-        assert_eq!(kinds, [0, 1, 2]);
-        assert_eq!([5, 6, 7].map(push), [true, true, false]);
-    }
-
-    #[cfg(not(loom))]
-    #[test]
-    fn a_full_data_area_refuses_until_a_frame_is_taken() {
-        let (mut sender, mut receiver) = pair(16, 1024);
-        let mut push = || sender.push(0, 250, Fit::default(), |_| {});
-        assert!(push() && push(), "by the two cells");
-        assert_eq!([(); 5].map(|()| push()), [true, true, true, true, false]);
-        (0..3).for_each(|_| receiver.pop(|_, _| ()).unwrap());
-        assert_eq!([(); 2].map(|()| push()), [true, false]);
-    }
-
-    #[cfg(loom)]
-    fn send(channel: &mut Channel, kind: u8, len: usize) {
-        while !channel.push(kind, len, Fit::default(), |out| out.fill(kind)) {
-            loom::thread::yield_now();
-        }
-    }
-
-    #[cfg(loom)]
-    fn expect(channel: &mut Channel, kind: u8, len: usize) {
-        let frame = loop {
-            match channel.pop(|kind, bytes| (kind, bytes.to_vec())) {
-                Some(frame) => break frame,
-                None => loom::thread::yield_now(),
-            }
-        };
-        assert_eq!(frame, (kind, vec![kind; len]));
-    }
-
-    #[cfg(loom)]
-    #[test]
-    fn slots_are_reused_without_a_race() {
-        loom::model(|| {
-            let (mut sender, mut receiver) = pair(1, 128);
-            let frames = [(0, 8), (1, 100), (2, 8)];
-            loom::thread::spawn(move || frames.map(|(kind, len)| send(&mut sender, kind, len)));
-            frames.into_iter().for_each(|(kind, len)| expect(&mut receiver, kind, len));
-        });
-    }
-
-    #[cfg(loom)]
-    #[test]
-    fn batons_change_hands_without_a_race() {
-        loom::model(|| {
-            let exchange = |mut channel| {
-                for kind in 0..2 {
-                    send(&mut channel, kind, 8);
-                    expect(&mut channel, kind, 8);
-                }
-            };
-            let (a, b) = pair(1, 128);
-            loom::thread::spawn(move || exchange(a));
-            exchange(b);
-        });
     }
 }
