@@ -1,7 +1,7 @@
 //! The transport's data path: a channel with each neighbour in use.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::barrier::Barrier;
 use base::copier::Copier;
@@ -10,6 +10,7 @@ use btl::{
     Cards, Endpoint, Express, Flow, Job, Lane, Limits, Patience, Payload, Post, Sink, Transport,
 };
 
+use crate::attach::{self, Attach};
 use crate::cells::Fit;
 use crate::channel::Channel;
 use crate::doorbell::Doorbell;
@@ -33,6 +34,7 @@ struct Link {
     /// Whether the last post was refused.
     blocked: bool,
     copier: Copier,
+    source: Box<attach::Source>,
     _mapping: Mapping,
 }
 
@@ -87,6 +89,7 @@ pub struct SmEndpoint {
     watched: Vec<usize>,
     /// Where scattered data is packed on its way past the caches.
     staging: Vec<u8>,
+    attach: Attach,
 }
 
 const NOWHERE: u32 = u32::MAX;
@@ -97,14 +100,20 @@ const LAST_FRAMES: usize = 1 << 20;
 
 impl SmEndpoint {
     pub(crate) fn new(segment: Segment, doorbell: Doorbell, barrier: Barrier, job: Job) -> Self {
+        let me = job.neighbours.partition_point(|&peer| peer < job.me);
         Self {
+            attach: Attach::new(
+                job.settings.attach,
+                &segment.member(me).owner,
+                doorbell.address().key,
+            ),
             links: Vec::new(),
             places: Vec::new(),
             first: job.neighbours[0],
             callers_seen: 0,
             host: Neighbourhood { segment, doorbell, barrier, wake_ups: 0 },
             sleeper: Sleeper::new(barrier),
-            me: job.neighbours.partition_point(|&peer| peer < job.me),
+            me,
             neighbours: job.neighbours.to_vec(),
             asked_for_room: Vec::new(),
             watched: Vec::new(),
@@ -139,8 +148,8 @@ impl SmEndpoint {
         // SAFETY: the segment lives as long as the links.
         let state =
             unsafe { Watch::new(&self.host.segment.member(member).state, self.host.barrier) };
-        let copier = Copier::default();
-        let link = Link { channel, peer, member, state, blocked: false, copier, _mapping };
+        let (copier, source) = Default::default();
+        let link = Link { channel, peer, member, state, blocked: false, copier, source, _mapping };
         self.links.push(Pinned::new(link));
         Ok(true)
     }
@@ -206,7 +215,13 @@ fn copy_past_or_through(
 impl Transport for SmEndpoint {
     fn limits(&mut self, _: Process) -> Limits {
         let frame_bytes = self.host.segment.geometry().frame_bytes();
-        Limits { frame_bytes, eager_bytes: 64 << 10, direct: false, is_copied_in_step: true }
+        Limits {
+            frame_bytes,
+            eager_bytes: 64 << 10,
+            direct: false,
+            is_copied_in_step: true,
+            can_pull: self.attach.is_allowed(),
+        }
     }
 
     fn lane(&mut self, peer: Process) -> Option<Lane> {
@@ -258,6 +273,20 @@ impl Transport for SmEndpoint {
         post
     }
 
+    fn prefers_pull(&mut self, from: Process, len: usize) -> bool {
+        let place = self.place(from);
+        self.links
+            .get_mut(place)
+            .is_some_and(|link| self.attach.prefers_pull(&mut link.source, len))
+    }
+
+    fn pull(&mut self, from: Process, message: btl::Pull) -> Option<usize> {
+        let place = self.place(from);
+        let link = self.links.get_mut(place)?;
+        let member = self.host.segment.member(link.member);
+        self.attach.pull(&mut link.source, (&member.owner, member.address()?.key), message)
+    }
+
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut frames = u32::from(self.has_new_callers());
@@ -265,13 +294,17 @@ impl Transport for SmEndpoint {
             self.admit_callers(sink);
         }
         for link in &mut self.links {
-            let Link { channel, peer, member, state, .. } = &mut **link;
-            let peer = *peer;
+            let Link { channel, peer, member, state, source, .. } = &mut **link;
+            let (peer, mut long_bytes) = (*peer, 0);
             for turn in 0..BATCH {
                 let flow = channel.pop(
                     #[inline(always)]
                     |kind, bytes| {
-                        frames += if bytes.len() < btl::LONG_BYTES { 1 } else { LONG_FRAME };
+                        frames += 1;
+                        if bytes.len() >= btl::LONG_BYTES {
+                            (frames, long_bytes) =
+                                (frames + LONG_FRAME - 1, long_bytes + bytes.len());
+                        }
                         sink.frame(peer, kind, bytes)
                     },
                 );
@@ -282,6 +315,9 @@ impl Transport for SmEndpoint {
                 if is_over {
                     break;
                 }
+            }
+            if long_bytes != 0 {
+                self.attach.note_frames(source, long_bytes);
             }
         }
         if frames != 0 {
@@ -424,6 +460,11 @@ impl Endpoint for SmEndpoint {
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        vec![("channels", self.links.len() as u64), ("wake-ups sent", self.host.wake_ups)]
+        vec![
+            ("channels", self.links.len() as u64),
+            ("wake-ups sent", self.host.wake_ups),
+            (btl::PULLED_IN, self.attach.pulled_bytes),
+            (btl::PULLED_OUT, self.host.segment.member(self.me).owner.pulled_bytes.load(Relaxed)),
+        ]
     }
 }

@@ -5,8 +5,10 @@
 //! pair, but a pair's `channel` is mapped and touched only once it is used. A rank that goes to
 //! sleep says so in the segment (`sleep`), and whoever has news for it rings its `doorbell`.
 //!
-//! A message costs no system call and no locked instruction while its receiver is awake.
+//! A message costs no system call and no locked instruction while its receiver is awake,
+//! unless a long one is found to come sooner by `attach`.
 
+mod attach;
 mod cells;
 mod channel;
 mod doorbell;

@@ -21,7 +21,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use crate::channel::Channel;
 use crate::doorbell::Address;
 use crate::ring::{Geometry, Ring};
-use crate::sleep;
+use crate::{attach, sleep};
 
 /// Parts of the file start at multiples of this, which is a multiple of every page size.
 const ALIGN: usize = 64 << 10;
@@ -36,6 +36,7 @@ pub struct Member {
     pub has_left: AtomicBool,
     /// Written before the file is handed out, and zero for a neighbour that takes no part.
     address: UnsafeCell<Address>,
+    pub owner: attach::Owner,
 }
 
 impl Member {

@@ -35,6 +35,10 @@ pub const KINDS: u8 = 128;
 /// The name of the counter for connections that did not prove themselves.
 pub const STRAYS: &str = "strays dropped";
 
+/// The names of the counters for bytes that this process has pulled, and that peers have from it.
+pub const PULLED_IN: &str = "bytes pulled from peers";
+pub const PULLED_OUT: &str = "bytes pulled by peers";
+
 /// The sizes that suit a transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -47,6 +51,8 @@ pub struct Limits {
     pub direct: bool,
     /// Whether the receiver copies a piece out as soon as the sender has copied it in.
     pub is_copied_in_step: bool,
+    /// Whether one end may be able to [`pull`](Transport::pull) from the other.
+    pub can_pull: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +110,14 @@ pub struct Direct {
     pub source: u32,
     /// Names the transfer in the receiver's [`Sink::landing`] and [`Sink::landed`].
     pub target: u32,
+}
+
+/// A message that lies in a peer's memory.
+pub struct Pull<'a> {
+    pub address: usize,
+    pub into: &'a mut [u8],
+    /// How much of it has been copied.
+    pub done: usize,
 }
 
 /// Where a transport reports what it finds while it is polled.
@@ -191,6 +205,18 @@ pub trait Transport {
     /// [`Sink::lost`] reports them, or the transport is dropped.
     unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {
         unreachable!("{transfer:?} to {to} over a transport whose limits forbid it")
+    }
+
+    /// Whether a message of `len` bytes would come sooner by [`pull`](Self::pull). If not, the
+    /// caller asks for it in frames.
+    fn prefers_pull(&mut self, _from: Process, _len: usize) -> bool {
+        false
+    }
+
+    /// Copies a bounded part of what is left, with no help from the peer, and gives where that ends.
+    /// After `None` the place for the message may hold anything.
+    fn pull(&mut self, _from: Process, _message: Pull) -> Option<usize> {
+        None
     }
 
     /// Lets direct transfers with `peer` use a GPU's memory, if the hardware can reach that.

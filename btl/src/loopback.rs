@@ -63,6 +63,7 @@ impl Transport for Loopback {
             eager_bytes: 64 << 10,
             direct: true,
             is_copied_in_step: false,
+            can_pull: false,
         }
     }
 

@@ -45,8 +45,13 @@ impl Cards for Store<'_> {
 const NO_CARD: &[u8] = b"-";
 
 /// Towards a peer that is about to be reported lost.
-const NO_LIMITS: Limits =
-    Limits { frame_bytes: 1024, eager_bytes: 0, direct: false, is_copied_in_step: false };
+const NO_LIMITS: Limits = Limits {
+    frame_bytes: 1024,
+    eager_bytes: 0,
+    direct: false,
+    is_copied_in_step: false,
+    can_pull: false,
+};
 
 macro_rules! transports {
     ($($name:ident: $variant:ident($component:ty), priority $priority:literal;)*) => {
@@ -249,7 +254,7 @@ macro_rules! transports {
 
             /// In the order of [`NAMES`].
             pub(crate) fn traffic(&self) -> [Traffic; NAMES.len()] {
-                [$(self.meters.$name),*]
+                [$(self.meters.$name.with_pulls(self.$name.iter().flat_map(Endpoint::counters))),*]
             }
 
             /// The sum of the transports' counters that have this name.
@@ -316,6 +321,14 @@ macro_rules! transports {
                         _ => Post::Retry,
                     }
                 }
+            }
+
+            fn prefers_pull(&mut self, from: Process, len: usize) -> bool {
+                self.sm.as_mut().is_some_and(|sm| sm.prefers_pull(from, len))
+            }
+
+            fn pull(&mut self, from: Process, message: btl::Pull) -> Option<usize> {
+                self.sm.as_mut()?.pull(from, message)
             }
 
             unsafe fn pin(&mut self, peer: Process, bytes: btl::DeviceBytes) -> Option<btl::Pin> {

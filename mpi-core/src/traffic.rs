@@ -10,6 +10,18 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
+    /// With the bytes that went in no frame, which are among the transport's `counters`.
+    pub fn with_pulls(mut self, counters: impl Iterator<Item = (&'static str, u64)>) -> Self {
+        for (name, bytes) in counters {
+            match name {
+                btl::PULLED_IN => self.received += bytes,
+                btl::PULLED_OUT => self.sent += bytes,
+                _ => {}
+            }
+        }
+        self
+    }
+
     #[inline(always)]
     pub fn note(&mut self, len: usize, post: Post) -> Post {
         if post == Post::Done {

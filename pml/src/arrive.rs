@@ -7,6 +7,7 @@ use base::{Error, Process, error};
 use btl::{Flow, Run, Sink};
 
 use crate::failure::Buffers;
+use crate::pull::{self, Address};
 use crate::receive::{Data, Message, SMALL_BYTES};
 use crate::request::{Phase, Request};
 use crate::wire::{self, Header};
@@ -120,7 +121,7 @@ impl Pml {
             Header::Data { receive } => drop(self.more(from, receive, payload)?),
             Header::Offer { envelope, len, send, starved } => {
                 (!starved || len <= MOST_EAGER_BYTES).then_some(())?;
-                self.offered(from, envelope, len, send, starved);
+                self.offered(from, envelope, len, send, (starved, pull::address_in(payload)));
             }
             Header::Accept { send, receive, len, direct } => {
                 let request = self.offer_to(from, send).filter(|request| len <= request.len)?;
@@ -225,16 +226,17 @@ impl Pml {
         envelope: Envelope,
         len: usize,
         send: RequestId,
-        starved: bool,
+        (starved, address): (bool, Option<Address>),
     ) {
         if starved {
             self.repay(from);
         }
         if let Some(id) = self.posted.take(&envelope) {
             self.requests[id].matched(from, envelope, len);
-            self.accept(id, from, send);
+            self.accept(id, from, send, address);
         } else {
-            let message = Message { from, len, data: Data::Remote { starved }, send: Some(send) };
+            let message =
+                Message { from, len, data: Data::Remote { starved, address }, send: Some(send) };
             self.flow.note_unexpected(&message);
             self.unexpected.push(envelope, message);
         }

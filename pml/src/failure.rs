@@ -41,6 +41,8 @@ impl Pml {
         peer.notes.clear();
         peer.sends.clear();
         peer.streams.clear();
+        peer.possible_pulls.clear();
+        peer.pulls.clear();
         self.peers.listed.retain(|&listed| listed != process);
         self.trouble.any = true;
 

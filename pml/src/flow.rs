@@ -63,7 +63,7 @@ pub struct Ledger {
 }
 
 fn is_starved(message: &Message) -> bool {
-    matches!(message.data, Data::Remote { starved: true })
+    matches!(message.data, Data::Remote { starved: true, .. })
 }
 
 impl Ledger {
@@ -165,7 +165,7 @@ impl Pml {
             let peer = self.peers.entry(from);
             if peer.lost.is_some() {
                 self.flow.note_matched(message);
-                message.data = Data::Remote { starved: false };
+                message.data = Data::Remote { starved: false, address: None };
                 continue;
             }
             if !everyone && !awaited.contains(&Some(from)) {

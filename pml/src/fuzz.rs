@@ -23,8 +23,13 @@ pub const PROTOCOL: Subject = Subject {
 };
 
 const PEERS: [Process; 2] = [Process(0), Process(1)];
-const LIMITS: Limits =
-    Limits { frame_bytes: 1024, eager_bytes: 2048, direct: true, is_copied_in_step: false };
+const LIMITS: Limits = Limits {
+    frame_bytes: 1024,
+    eager_bytes: 2048,
+    direct: true,
+    is_copied_in_step: false,
+    can_pull: true,
+};
 const MOST_REQUESTS: usize = 64;
 const MOST_LEN: usize = 5000;
 const UNTOUCHED: u8 = 0xEE;
@@ -81,6 +86,8 @@ fn seeds() -> Vec<Vec<u8>> {
     let (envelope, send, receive) = (envelope(PEERS[0], 1), RequestId(0), RequestId(0));
     let (take, transfer) = (step(Step::Take, &[]), step(Step::Transfer, &[]));
     let offer = |len, starved| frame(Offer { envelope, len, send, starved }, 0);
+    let offer_at = |address: u64| [&offer(4000, false)[..], &address.to_le_bytes()].concat();
+    let roomy = start(Step::Receive, 0, 4000, 0);
     let accept = |len, direct| frame(Accept { send, receive, len, direct }, 0);
     let (first, more) = (frame(First { envelope, len: 60 }, 30), frame(More {}, 30));
     let (eager, data) = (frame(Eager { envelope }, 8), frame(Data { receive }, 50));
@@ -100,6 +107,7 @@ fn seeds() -> Vec<Vec<u8>> {
         &[&start(Step::Send, 1, 9, 1), &accept(0, false), &start(Step::Send, 0, 2000, 0), &take],
         &[&long, &posted, &accept(3000, true), &step(Step::Lose, &[]), &take, &take],
         &[&long, &posted, &first, &step(Step::Revoke, &[]), &more, &posted, &take, &take],
+        &[&roomy, &offer_at(8), &take, &data, &take, &offer_at(2000), &roomy, &take, &data],
         &[&spoilt, &posted, &take, &posted, &spoilt, &take],
         &[&posted, &offer(50, false), &frame(End { receive, whole: false }, 0), &take],
         &[&frame(Note { last: false }, 9), &frame(Note { last: true }, 3), &step(Step::Echo, &[])],
@@ -116,6 +124,7 @@ struct Network<'a> {
     /// By peer. Nothing else comes from it meanwhile.
     landing: [Option<(u32, *mut u8, usize)>; PEERS.len()],
     is_lost: [bool; PEERS.len()],
+    has_refused_pull: bool,
 }
 
 impl Transport for Network<'_> {
@@ -139,6 +148,20 @@ impl Transport for Network<'_> {
         }
         self.lent.push((to, transfer));
         Post::Done
+    }
+
+    fn prefers_pull(&mut self, _: Process, len: usize) -> bool {
+        len.is_multiple_of(2)
+    }
+
+    /// The peer's memory ends at an address that is soon reached.
+    fn pull(&mut self, from: Process, message: btl::Pull) -> Option<usize> {
+        assert!(!self.is_lost[from.index()]);
+        let end = message.into.len().min(message.done + 1500);
+        message.into[message.done..end].fill(7);
+        let is_mapped = message.address.saturating_add(end) <= MOST_LEN;
+        self.has_refused_pull |= !is_mapped;
+        is_mapped.then_some(end)
     }
 
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
@@ -294,7 +317,9 @@ impl<'a> World<'a> {
         let Memory { bytes, stride } = self.open.swap_remove(at).1;
         let (written, beyond) = bytes.split_at(status.len * stride);
         let gaps = written.iter().skip(1).step_by(2).filter(|_| stride == 2);
-        assert!(gaps.chain(beyond).all(|&byte| byte == UNTOUCHED));
+        // What a refused pull has written stays, if the frames do not come either.
+        let is_spoilt = self.net.has_refused_pull && status.error.is_some() && stride == 1;
+        assert!(is_spoilt || gaps.chain(beyond).all(|&byte| byte == UNTOUCHED));
         true
     }
 

@@ -4,7 +4,7 @@
 //!
 //! A message no longer than the transport's eager limit is sent at once, if the sender has credit
 //! for it (`flow`). Any other is *offered*: only its envelope travels, and its data follows when
-//! a receive accepts it. `wire` lists the frames.
+//! a receive accepts it, unless that takes it for itself (`pull`). `wire` lists the frames.
 //!
 //! Envelopes to one peer leave in the order of their sends and are matched as they arrive, which
 //! gives MPI's non-overtaking rule with no sequence numbers.
@@ -22,6 +22,7 @@ pub mod fuzz;
 mod matching;
 mod news;
 mod peer;
+mod pull;
 mod receive;
 mod request;
 mod send;

@@ -7,6 +7,7 @@ use base::{Error, Process};
 use btl::{Lane, Limits};
 
 use crate::RequestId;
+use crate::pull::Pull;
 use crate::wire::{self, Header};
 
 /// Part of a note, and whether it is the last.
@@ -31,11 +32,13 @@ pub struct Peer {
     pub hearing: Vec<u8>,
     pub limits: Option<Limits>,
     pub lost: Option<Error>,
-    /// The backlog, in the order in which its four parts are served.
+    /// The backlog, in the order in which its parts are served.
+    pub possible_pulls: Vec<Pull>,
     pub notes: VecDeque<Piece>,
     pub control: VecDeque<Header>,
     pub sends: VecDeque<RequestId>,
     pub streams: VecDeque<RequestId>,
+    pub pulls: VecDeque<Pull>,
     listed: bool,
 }
 
@@ -45,7 +48,9 @@ impl Peer {
         self.listed = !(self.control.is_empty()
             && self.notes.is_empty()
             && self.sends.is_empty()
-            && self.streams.is_empty());
+            && self.streams.is_empty()
+            && self.possible_pulls.is_empty()
+            && self.pulls.is_empty());
         if let (false, None, Some(limits)) = (self.listed, &self.lost, self.limits) {
             let longest = limits.eager_bytes.min(limits.frame_bytes - wire::EAGER_BYTES);
             self.quick_below = btl::LONG_BYTES.min(longest + 1);

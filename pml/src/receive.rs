@@ -4,6 +4,7 @@ use base::Process;
 use btl::Transport;
 use datatype::Buffer;
 
+use crate::pull::Address;
 use crate::request::{Owner, Phase, Request};
 use crate::wire::Header;
 use crate::{Envelope, Pattern, Pml, RequestId, Status};
@@ -27,6 +28,7 @@ pub enum Data {
     /// Still with the sender.
     Remote {
         starved: bool,
+        address: Option<Address>,
     },
 }
 
@@ -141,13 +143,13 @@ impl Pml {
                 self.consumed(from, len, send);
                 id
             }
-            Data::Remote { .. } => {
+            Data::Remote { address, .. } => {
                 let id = start(into);
                 // Even in a revoked context its sender must be answered.
                 if let Some(cause) = self.loss(from).cloned() {
                     self.requests.fail(id, cause);
                 } else {
-                    self.accept(id, from, send.expect("an offer names its send"));
+                    self.accept(id, from, send.expect("an offer names its send"), address);
                 }
                 id
             }
@@ -178,10 +180,19 @@ impl Pml {
     }
 
     /// Asks for as much of an offered message as the matched receive `id` has room for.
-    pub(crate) fn accept(&mut self, id: RequestId, from: Process, send: RequestId) {
+    pub(crate) fn accept(
+        &mut self,
+        id: RequestId,
+        from: Process,
+        send: RequestId,
+        address: Option<Address>,
+    ) {
         let request = &mut self.requests[id];
         request.len = request.len.min(request.buffer.len());
         let (len, direct) = (request.len, request.buffer.as_contiguous().is_some());
+        if let Some(address) = address.filter(|_| direct && len != 0) {
+            return self.consider_pull(id, (from, send), address);
+        }
         self.peers.tell(from, Header::Accept { send, receive: id, len, direct });
         if len == 0 {
             self.requests.complete(id);

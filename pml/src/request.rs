@@ -46,6 +46,8 @@ pub enum Phase {
     Posted(Ticket),
     /// A matched receive, with data yet to come.
     Receiving,
+    /// A matched receive that is among its peer's pulls, and takes no frame.
+    Pulling,
     /// A receive whose buffer the transport holds.
     Landing,
     Complete {
@@ -111,8 +113,11 @@ impl Request {
     }
 
     pub fn is_sending(&self) -> bool {
-        !self.is_complete()
-            && !matches!(self.phase, Phase::Posted(_) | Phase::Receiving | Phase::Landing)
+        !(self.is_complete() || self.is_arriving() || matches!(self.phase, Phase::Posted(_)))
+    }
+
+    pub fn is_arriving(&self) -> bool {
+        matches!(self.phase, Phase::Receiving | Phase::Pulling | Phase::Landing)
     }
 
     #[inline(always)]

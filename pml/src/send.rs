@@ -8,7 +8,7 @@ use crate::device::Next;
 use crate::peer::Peer;
 use crate::request::{Phase, Request, Requests};
 use crate::wire::{self, Header};
-use crate::{Envelope, Pml, RequestId, flow};
+use crate::{Envelope, Pml, RequestId, flow, pull};
 
 /// One peer may be sent this many pieces of accepted messages before arrivals get their turn.
 const PIECES_PER_TURN: usize = 16;
@@ -205,26 +205,33 @@ impl Pml {
     fn push_listed(&mut self, net: &mut impl Transport) -> bool {
         let mut moved = false;
         for at in (0..self.peers.listed.len()).rev() {
-            moved |= self.push_at(net, at);
+            moved |= self.push_at(net, at, true);
         }
         moved
     }
 
     /// Serves a backlog that has just been opened. An older one is waiting for room, and trying it
     /// at every call would make a burst of sends to many full peers quadratic.
+    ///
+    /// It pulls nothing, or a receive would hold up the sends that the program starts next.
     pub(crate) fn push_to(&mut self, net: &mut impl Transport, to: Process) {
         if self.peers.listed.last() == Some(&to) {
-            self.push_at(net, self.peers.listed.len() - 1);
+            self.push_at(net, self.peers.listed.len() - 1, false);
         }
     }
 
     #[inline(never)]
-    fn push_at(&mut self, net: &mut impl Transport, at: usize) -> bool {
+    fn push_at(&mut self, net: &mut impl Transport, at: usize, may_pull: bool) -> bool {
         let to = self.peers.listed[at];
         let peer = self.peers.entry(to);
         let limits = *peer.limits.get_or_insert_with(|| net.limits(to));
+        peer.choose_pulls(net, to, &mut self.requests);
         let mut link = Link { net, to, limits, peer, requests: &mut self.requests, moved: false };
         link.serve();
+        if may_pull && link.peer.pull(link.net, to, link.requests) {
+            link.moved = true;
+            link.serve();
+        }
         let moved = link.moved;
         if !peer.stays_listed(|| net.lane(to)) {
             self.peers.listed.swap_remove(at);
@@ -327,7 +334,11 @@ impl<T: Transport> Link<'_, T> {
             let short = len <= self.limits.eager_bytes && (one_frame || !synchronous);
             if !short || self.peer.credit < flow::cost(len) {
                 let starved = short && !synchronous;
-                self.piece(id, Header::Offer { envelope, len, send: id, starved }, 0)?;
+                let offer = Header::Offer { envelope, len, send: id, starved };
+                let invitation = pull::invitation(&self.requests[id], self.limits);
+                post_bytes(self.net, self.to, offer, invitation.as_ref().map_or(&[], |it| it))
+                    .then_some(())?;
+                self.moved = true;
                 self.requests[id].phase = Phase::Offered { cancelling: false };
                 return Some(());
             }

@@ -45,9 +45,7 @@ impl Pml {
     /// Whether a message from a peer that `counts` has matched and is still arriving. It looks at
     /// every request.
     pub fn is_receiving(&self, counts: impl Fn(Process) -> bool) -> bool {
-        let is_arriving = |phase| matches!(phase, Phase::Receiving | Phase::Landing);
-        (self.requests.iter())
-            .any(|(_, each)| is_arriving(each.phase) && each.peer.is_some_and(&counts))
+        (self.requests.iter()).any(|(_, each)| each.is_arriving() && each.peer.is_some_and(&counts))
     }
 
     pub fn posted_receives(&self) -> usize {

@@ -157,7 +157,8 @@ headers! {
     2 => More {},
     /// A whole message whose sender waits for an `Accept`.
     3 => Synchronous { envelope: Envelope, send: RequestId },
-    /// An envelope alone. `starved` says that it would have been eager, given credit.
+    /// An envelope alone. `starved` says that it would have been eager, given credit. Any
+    /// payload is where its bytes lie (see `pull`).
     4 => Offer { envelope: Envelope, len: usize, send: RequestId, starved: bool },
     /// Asks for the first `len` bytes, and allows them as a direct transfer if `direct`. Any
     /// payload is the invitation of a device's buffer.

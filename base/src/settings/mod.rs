@@ -66,6 +66,10 @@ settings! {
     /// The transports that may be used. Each peer gets the best one that reaches it.
     btl: Selection = "", "KEEL_BTL" or "OMPI_MCA_btl";
 
+    /// Whether a long message between ranks of a host is read from its sender by cross-memory attach,
+    /// where the kernel allows that. By default it is whenever that has lately been faster.
+    attach: Option<bool> = "auto", "KEEL_ATTACH";
+
     /// The networks that TCP may use between hosts, as interfaces or subnets such as
     /// `eth1,10.1.0.0/16`. `OMPI_MCA_btl_tcp_if_exclude` is the last resort. Naming some here also
     /// makes a job on one host listen on them, so that jobs on other hosts can call its ports.

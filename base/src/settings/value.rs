@@ -105,6 +105,14 @@ impl Value for Option<u8> {
     }
 }
 
+impl Value for Option<bool> {
+    const ALLOWED: &str = "auto, 0, 1, off, on, no, yes, false or true";
+
+    fn parse(text: &str) -> Option<Self> {
+        if text.eq_ignore_ascii_case("auto") { Some(None) } else { bool::parse(text).map(Some) }
+    }
+}
+
 /// What starts a process on another host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Agent {

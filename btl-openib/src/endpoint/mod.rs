@@ -233,6 +233,7 @@ impl<S: Endpoint> Transport for OpenibEndpoint<S> {
             frame_bytes: packet_bytes - HEADER_BYTES,
             eager_bytes: EAGER_BYTES,
             is_copied_in_step: false,
+            can_pull: false,
             direct: piece_bytes > 0,
         }
     }

@@ -8,8 +8,13 @@ use btl::{KINDS, Limits};
 pub const HEADER_BYTES: usize = 4;
 
 /// A frame has room for the longest eager message and its envelope.
-pub const LIMITS: Limits =
-    Limits { frame_bytes: 65 << 10, eager_bytes: 64 << 10, direct: true, is_copied_in_step: false };
+pub const LIMITS: Limits = Limits {
+    frame_bytes: 65 << 10,
+    eager_bytes: 64 << 10,
+    direct: true,
+    is_copied_in_step: false,
+    can_pull: false,
+};
 
 /// Its body is an [`Announcement`], and any padding.
 pub const DIRECT: u8 = KINDS;

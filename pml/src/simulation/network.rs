@@ -55,6 +55,7 @@ impl Network {
             eager_bytes: [100, 1000, 3000][rng.usize(..3)],
             is_copied_in_step: rng.bool(),
             direct: rng.bool(),
+            can_pull: rng.bool(),
         };
         Self {
             size,
@@ -171,6 +172,24 @@ impl Transport for Port<'_> {
         self.link_to(to)
             .map(|link| link.push_back(Item::Direct(transfer)))
             .map_or(Post::Retry, |()| Post::Done)
+    }
+
+    fn prefers_pull(&mut self, _: Process, len: usize) -> bool {
+        assert!(self.net.limits.can_pull && len > self.net.limits.eager_bytes);
+        !self.net.on_a_whim()
+    }
+
+    fn pull(&mut self, from: Process, message: btl::Pull) -> Option<usize> {
+        let btl::Pull { address, into, done } = message;
+        let end = self.net.rng.usize(done + 1..into.len() * 2).min(into.len());
+        if self.net.dead == Some(from) || self.net.rng.u32(0..10) == 0 {
+            into[done..end].iter_mut().for_each(|byte| *byte = !*byte);
+            return None;
+        }
+        let start = std::ptr::with_exposed_provenance(address);
+        // SAFETY: a world keeps all its memory, and spoils that of a send which is complete.
+        into[done..end].copy_from_slice(&unsafe { std::slice::from_raw_parts(start, end) }[done..]);
+        Some(end)
     }
 
     unsafe fn pin(&mut self, _: Process, _: btl::DeviceBytes) -> Option<btl::Pin> {

@@ -84,7 +84,9 @@ fn one_host_needs_no_ssh_no_name_that_resolves_and_no_flag() {
 #[test]
 fn cross_memory_attach_is_denied_and_a_buffer_is_mapped_anew() {
     let script = r#"start_sshd
-        for when in before after; do on a mpiexec -hosts a:2,b "$CONFINED" $when 2>&1; done"#;
+        for when in before after; do
+            on a env KEEL_ATTACH=1 mpiexec -hosts a:2,b "$CONFINED" $when 2>&1
+        done"#;
     prints(script, "passed\npassed\n");
 }
 

@@ -1,0 +1,107 @@
+//! Which way messages of one size take from one sender, by what each way has lately cost.
+//!
+//! The slower way is tried at fixed counts of messages. Two ranks that exchange then try it at the
+//! same time, and neither finds it slow only because the other is busy with the other way.
+
+/// Pulls have to win by this much.
+const MARGIN: f32 = 1.1;
+/// Pulls are tried at the powers of four from the first count, and at the multiples of the second.
+const FIRST_PULL: u64 = 16;
+const PULL_PERIOD: u64 = 1024;
+/// Frames are tried at a multiple of this, after so many times the messages of their last trial.
+const FRAMES_PERIOD: u64 = 32;
+const FRAMES_REST: u64 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Frames,
+    Pull,
+}
+
+/// The seconds that a byte took, the last two times. One may have been disturbed.
+#[derive(Clone, Copy)]
+struct Costs([f32; 2]);
+
+impl Costs {
+    fn least(self) -> f32 {
+        self.0[0].min(self.0[1])
+    }
+
+    fn learn(&mut self, cost: f32) {
+        self.0 = [self.0[1], cost];
+    }
+}
+
+pub struct Choice {
+    frames: Costs,
+    pull: Costs,
+    messages: u64,
+    frames_due: u64,
+}
+
+impl Default for Choice {
+    fn default() -> Self {
+        let (frames, pull) = (Costs([0.0; 2]), Costs([f32::INFINITY; 2]));
+        Self { frames, pull, messages: 0, frames_due: 0 }
+    }
+}
+
+impl Choice {
+    /// For each message.
+    pub fn next(&mut self) -> Way {
+        self.messages += 1;
+        let count = self.messages;
+        let is_pulled = if self.pull.least() * MARGIN < self.frames.least() {
+            count < self.frames_due
+        } else {
+            let is_power_of_four = count.is_power_of_two() && count.ilog2().is_multiple_of(2);
+            count >= FIRST_PULL && is_power_of_four || count.is_multiple_of(PULL_PERIOD)
+        };
+        if is_pulled { Way::Pull } else { Way::Frames }
+    }
+
+    pub fn learn_frames(&mut self, cost: f32, messages: u32) {
+        self.frames.learn(cost);
+        let rest = FRAMES_REST * u64::from(messages);
+        self.frames_due = (self.messages + rest).next_multiple_of(FRAMES_PERIOD);
+    }
+
+    pub fn learn_pull(&mut self, cost: f32) {
+        self.pull.learn(cost);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// How many of `messages` are pulled, if the two ways cost this much.
+    fn pulls(choice: &mut Choice, messages: usize, frames: f32, pull: f32) -> usize {
+        let is_pulled = |_: &usize| {
+            let way = choice.next();
+            match way {
+                Way::Frames => choice.learn_frames(frames, 1),
+                Way::Pull => choice.learn_pull(pull),
+            }
+            way == Way::Pull
+        };
+        (0..messages).filter(is_pulled).count()
+    }
+
+    #[test]
+    fn the_faster_way_carries_nearly_all() {
+        assert_eq!(pulls(&mut Choice::default(), 10_000, 1.0, 2.0), 3 + 9);
+        assert_eq!(pulls(&mut Choice::default(), 10_000, 1.05, 1.0), 3 + 9);
+        assert!(pulls(&mut Choice::default(), 10_000, 2.0, 1.0) > 9_600);
+    }
+
+    #[test]
+    fn a_change_is_followed_and_one_slow_message_is_not() {
+        let choice = &mut Choice::default();
+        pulls(choice, 100, 1.0, 2.0);
+        assert_eq!(pulls(choice, 1, 50.0, 2.0) + pulls(choice, 10, 1.0, 2.0), 0);
+        assert_eq!(pulls(choice, 10, 3.0, 2.0), 8);
+        assert!(pulls(choice, 100, 1.0, 2.0) < FRAMES_PERIOD as usize);
+        assert!(pulls(choice, 2000, 1.0, 0.5) > 1800);
+    }
+}

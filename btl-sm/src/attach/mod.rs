@@ -1,0 +1,212 @@
+//! Cross-memory attach: the kernel copies a long message straight out of its sender's buffer.
+//!
+//! That is one copy on one core, where frames take two on two. Which is faster depends on the
+//! processor, on the kernel and on whether the sender has anything else to do, so both are timed.
+
+mod choice;
+
+use std::io::IoSliceMut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use btl::Pull;
+use choice::{Choice, Way};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+
+/// Messages on the two sides of each have a choice of their own.
+const CLASS_BORDERS: [usize; 2] = [512 << 10, 4 << 20];
+/// So much is copied before anything else gets its turn.
+const PIECE_BYTES: usize = 1 << 20;
+/// A trial takes in messages that are accepted while it runs, up to so many.
+const TRIAL_MESSAGES: u32 = 64;
+
+/// Random bytes that a rank's neighbours know.
+pub type Mark = [u8; 16];
+
+/// What a rank shows of itself. It is written before the rank's first frame.
+#[repr(C)]
+pub struct Owner {
+    pid: AtomicI32,
+    /// Where it keeps its [`Mark`]. In another PID namespace, or after the rank's end, the number
+    /// means another process, which has no such bytes there.
+    mark_at: AtomicUsize,
+    pub pulled_bytes: AtomicU64,
+}
+
+impl Owner {
+    /// Fills `into`, and says whether that came whole and from the rank that has `mark`.
+    fn read(&self, mark: Mark, address: usize, into: &mut [u8]) -> bool {
+        let (mut found, len) = (Mark::default(), into.len());
+        let remote = [(self.mark_at.load(Relaxed), mark.len()), (address, len)]
+            .map(|(base, len)| RemoteIoVec { base, len });
+        let local = &mut [IoSliceMut::new(&mut found), IoSliceMut::new(into)];
+        let copied = process_vm_readv(Pid::from_raw(self.pid.load(Relaxed)), local, &remote);
+        copied == Ok(mark.len() + len) && found == mark
+    }
+}
+
+/// What a rank has for all its neighbours.
+pub struct Attach {
+    /// `KEEL_ATTACH`.
+    setting: Option<bool>,
+    _mark: Box<Mark>,
+    pub pulled_bytes: u64,
+    /// Those and the bytes of long frames.
+    arrived_bytes: u64,
+}
+
+/// Some messages that are being timed as they come in frames.
+struct Trial {
+    class: usize,
+    messages: u32,
+    bytes_left: usize,
+    began: Instant,
+    arrived_before: u64,
+}
+
+/// What a rank knows of one sender.
+#[derive(Default)]
+pub struct Source {
+    is_denied: bool,
+    choices: [Choice; CLASS_BORDERS.len() + 1],
+    trial: Option<Trial>,
+    /// What the message that is being pulled has taken so far.
+    spent: Duration,
+}
+
+fn class_of(len: usize) -> usize {
+    CLASS_BORDERS.partition_point(|&border| border <= len)
+}
+
+impl Attach {
+    pub fn new(setting: Option<bool>, me: &Owner, mark: Mark) -> Self {
+        let mark = Box::new(mark);
+        me.pid.store(Pid::this().as_raw(), Relaxed);
+        me.mark_at.store(mark.as_ptr().expose_provenance(), Relaxed);
+        Self { setting, _mark: mark, pulled_bytes: 0, arrived_bytes: 0 }
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        self.setting != Some(false)
+    }
+
+    /// See [`btl::Transport::prefers_pull`].
+    pub fn prefers_pull(&self, source: &mut Source, len: usize) -> bool {
+        if source.is_denied || self.setting.is_some() {
+            return !source.is_denied && self.is_allowed();
+        }
+        let class = class_of(len);
+        if source.choices[class].next() == Way::Pull {
+            return true;
+        }
+        let trial = source.trial.get_or_insert_with(|| Trial {
+            class,
+            messages: 0,
+            bytes_left: 0,
+            began: Instant::now(),
+            arrived_before: self.arrived_bytes,
+        });
+        if trial.messages < TRIAL_MESSAGES {
+            trial.messages += 1;
+            // Its last frame may be a short one, which is not counted.
+            trial.bytes_left += len.saturating_sub(btl::LONG_BYTES);
+        }
+        false
+    }
+
+    /// For the long frames of one poll. What came from others meanwhile counts too, since it took
+    /// this core's time.
+    #[inline(never)]
+    pub fn note_frames(&mut self, source: &mut Source, bytes: usize) {
+        self.arrived_bytes += bytes as u64;
+        let is_over = |trial: &mut Trial| {
+            trial.bytes_left = trial.bytes_left.saturating_sub(bytes);
+            trial.bytes_left == 0
+        };
+        if let Some(trial) = source.trial.take_if(is_over) {
+            let bytes = self.arrived_bytes - trial.arrived_before;
+            let cost = trial.began.elapsed().as_secs_f32() / bytes as f32;
+            source.choices[trial.class].learn_frames(cost, trial.messages);
+        }
+    }
+
+    /// See [`btl::Transport::pull`]. The first refusal is final.
+    pub fn pull(
+        &mut self,
+        source: &mut Source,
+        (owner, mark): (&Owner, Mark),
+        Pull { address, into, done }: Pull,
+    ) -> Option<usize> {
+        let (began, len) = (Instant::now(), into.len());
+        let end = len.min(done + PIECE_BYTES);
+        if source.is_denied || !owner.read(mark, address.wrapping_add(done), &mut into[done..end]) {
+            source.is_denied = true;
+            return None;
+        }
+        source.spent += began.elapsed();
+        if end == len {
+            let cost = std::mem::take(&mut source.spent).as_secs_f32() / len as f32;
+            source.choices[class_of(len)].learn_pull(cost);
+        }
+        let bytes = (end - done) as u64;
+        owner.pulled_bytes.fetch_add(bytes, Relaxed);
+        self.pulled_bytes += bytes;
+        self.arrived_bytes += bytes;
+        Some(end)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    const MARK: Mark = [7; 16];
+
+    fn attach(setting: Option<bool>) -> (Attach, Owner, Source) {
+        let owner = Owner { pid: 0.into(), mark_at: 0.into(), pulled_bytes: 0.into() };
+        (Attach::new(setting, &owner, MARK), owner, Source::default())
+    }
+
+    /// Where the call is missing, as under an emulator, even the right process is refused.
+    fn has_the_call() -> bool {
+        process_vm_readv(Pid::this(), &mut [], &[]).is_ok()
+    }
+
+    #[test]
+    fn only_the_process_with_the_mark_is_read_and_a_refusal_is_final() {
+        let data = [1, 2, 3];
+        let there = data.as_ptr().expose_provenance();
+        for (mark, address, is_good) in
+            [(MARK, there, has_the_call()), ([8; 16], there, false), (MARK, 8, false)]
+        {
+            let (mut attach, owner, mut source) = attach(Some(true));
+            assert!(attach.prefers_pull(&mut source, 1 << 20));
+            let into = &mut [0; 3];
+            let message = Pull { address, into, done: 0 };
+            assert_eq!(attach.pull(&mut source, (&owner, mark), message), is_good.then_some(3));
+            assert_eq!(attach.prefers_pull(&mut source, 1 << 20), is_good);
+            assert_eq!(owner.pulled_bytes.load(Relaxed), if is_good { 3 } else { 0 });
+            assert!(!is_good || *into == data);
+        }
+    }
+
+    #[test]
+    fn a_trial_lasts_until_all_its_messages_have_come() {
+        let (mut attach, _, mut source) = attach(None);
+        (0..3).for_each(|_| assert!(!attach.prefers_pull(&mut source, 100_000)));
+        for is_over in [false, false, true] {
+            attach.note_frames(&mut source, 98_000);
+            assert_eq!(source.trial.is_none(), is_over);
+        }
+    }
+
+    #[test]
+    fn the_setting_leaves_no_choice() {
+        for setting in [false, true] {
+            let (attach, _, mut source) = attach(Some(setting));
+            assert!((0..100).all(|_| attach.prefers_pull(&mut source, 1 << 20) == setting));
+        }
+    }
+}
