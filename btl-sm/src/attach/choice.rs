@@ -8,6 +8,8 @@ const MARGIN: f32 = 1.1;
 /// Pulls are tried at the powers of four from the first count, and at the multiples of the second.
 const FIRST_PULL: u64 = 16;
 const PULL_PERIOD: u64 = 1024;
+/// They are also tried when frames have become so much slower since: the program does something else.
+const SLOWDOWN: f32 = 1.5;
 /// Frames are tried at a multiple of this, after so many times the messages of their last trial.
 const FRAMES_PERIOD: u64 = 32;
 const FRAMES_REST: u64 = 8;
@@ -35,6 +37,8 @@ impl Costs {
 pub struct Choice {
     frames: Costs,
     pull: Costs,
+    /// The least that frames have cost since the last pull.
+    frames_since: f32,
     messages: u64,
     frames_due: u64,
 }
@@ -42,7 +46,7 @@ pub struct Choice {
 impl Default for Choice {
     fn default() -> Self {
         let (frames, pull) = (Costs([0.0; 2]), Costs([f32::INFINITY; 2]));
-        Self { frames, pull, messages: 0, frames_due: 0 }
+        Self { frames, pull, frames_since: f32::INFINITY, messages: 0, frames_due: 0 }
     }
 }
 
@@ -55,19 +59,23 @@ impl Choice {
             count < self.frames_due
         } else {
             let is_power_of_four = count.is_power_of_two() && count.ilog2().is_multiple_of(2);
-            count >= FIRST_PULL && is_power_of_four || count.is_multiple_of(PULL_PERIOD)
+            let has_slowed = self.frames.least() > SLOWDOWN * self.frames_since;
+            let is_due = is_power_of_four || has_slowed && count.is_multiple_of(4);
+            count >= FIRST_PULL && is_due || count.is_multiple_of(PULL_PERIOD)
         };
         if is_pulled { Way::Pull } else { Way::Frames }
     }
 
     pub fn learn_frames(&mut self, cost: f32, messages: u32) {
         self.frames.learn(cost);
+        self.frames_since = self.frames_since.min(cost);
         let rest = FRAMES_REST * u64::from(messages);
         self.frames_due = (self.messages + rest).next_multiple_of(FRAMES_PERIOD);
     }
 
     pub fn learn_pull(&mut self, cost: f32) {
         self.pull.learn(cost);
+        self.frames_since = f32::INFINITY;
     }
 }
 
@@ -93,6 +101,15 @@ mod tests {
         assert_eq!(pulls(&mut Choice::default(), 10_000, 1.0, 2.0), 3 + 9);
         assert_eq!(pulls(&mut Choice::default(), 10_000, 1.05, 1.0), 3 + 9);
         assert!(pulls(&mut Choice::default(), 10_000, 2.0, 1.0) > 9_600);
+    }
+
+    #[test]
+    fn a_stale_cost_of_pulls_is_checked_once_when_frames_slow_down() {
+        for (pull, expected) in [(1.0, 13), (5.0, 1)] {
+            let choice = &mut Choice::default();
+            pulls(choice, 100, 1.0, 5.0);
+            assert_eq!(pulls(choice, 16, 2.0, pull), expected);
+        }
     }
 
     #[test]
