@@ -5,13 +5,15 @@
 
 /// Pulls have to win by this much.
 const MARGIN: f32 = 1.1;
-/// Pulls are tried at the powers of four from the first count, and at the multiples of the second.
-const FIRST_PULL: u64 = 16;
-const PULL_PERIOD: u64 = 1024;
-/// They are also tried when frames have become so much slower since: the program does something else.
+/// Every trial of the slower way begins at a multiple of this count.
+const BEAT: u64 = 32;
+/// Pulls are tried at the powers of four above the beat, and at the multiples of this.
+const PULL_PERIOD: u64 = 4096;
+/// They are also tried once frames have become so much slower: the program does something else.
 const SLOWDOWN: f32 = 1.5;
-/// Frames are tried at a multiple of this, after so many times the messages of their last trial.
-const FRAMES_PERIOD: u64 = 32;
+/// So many are tried in a row, since the first from each buffer finds the caches cold.
+const TRIED_PULLS: u64 = 4;
+/// Frames are tried after so many times the messages of their last trial.
 const FRAMES_REST: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,12 +43,20 @@ pub struct Choice {
     frames_since: f32,
     messages: u64,
     frames_due: u64,
+    pulls_until: u64,
 }
 
 impl Default for Choice {
     fn default() -> Self {
         let (frames, pull) = (Costs([0.0; 2]), Costs([f32::INFINITY; 2]));
-        Self { frames, pull, frames_since: f32::INFINITY, messages: 0, frames_due: 0 }
+        Self {
+            frames,
+            pull,
+            frames_since: f32::INFINITY,
+            messages: 0,
+            frames_due: 0,
+            pulls_until: 0,
+        }
     }
 }
 
@@ -58,19 +68,26 @@ impl Choice {
         let is_pulled = if self.pull.least() * MARGIN < self.frames.least() {
             count < self.frames_due
         } else {
-            let is_power_of_four = count.is_power_of_two() && count.ilog2().is_multiple_of(2);
-            let has_slowed = self.frames.least() > SLOWDOWN * self.frames_since;
-            let is_due = is_power_of_four || has_slowed && count.is_multiple_of(4);
-            count >= FIRST_PULL && is_due || count.is_multiple_of(PULL_PERIOD)
+            if count.is_multiple_of(BEAT) && self.is_pull_due() {
+                self.pulls_until = count + TRIED_PULLS;
+            }
+            count < self.pulls_until
         };
         if is_pulled { Way::Pull } else { Way::Frames }
+    }
+
+    fn is_pull_due(&self) -> bool {
+        let count = self.messages;
+        let is_power_of_four = count.is_power_of_two() && count.ilog2().is_multiple_of(2);
+        let has_slowed = count > BEAT && self.frames.least() > SLOWDOWN * self.frames_since;
+        is_power_of_four || has_slowed || count.is_multiple_of(PULL_PERIOD)
     }
 
     pub fn learn_frames(&mut self, cost: f32, messages: u32) {
         self.frames.learn(cost);
         self.frames_since = self.frames_since.min(cost);
         let rest = FRAMES_REST * u64::from(messages);
-        self.frames_due = (self.messages + rest).next_multiple_of(FRAMES_PERIOD);
+        self.frames_due = (self.messages + rest).next_multiple_of(BEAT);
     }
 
     pub fn learn_pull(&mut self, cost: f32) {
@@ -98,17 +115,17 @@ mod tests {
 
     #[test]
     fn the_faster_way_carries_nearly_all() {
-        assert_eq!(pulls(&mut Choice::default(), 10_000, 1.0, 2.0), 3 + 9);
-        assert_eq!(pulls(&mut Choice::default(), 10_000, 1.05, 1.0), 3 + 9);
+        assert_eq!(pulls(&mut Choice::default(), 10_000, 1.0, 2.0), 5 * 4);
+        assert_eq!(pulls(&mut Choice::default(), 10_000, 1.05, 1.0), 5 * 4);
         assert!(pulls(&mut Choice::default(), 10_000, 2.0, 1.0) > 9_600);
     }
 
     #[test]
     fn a_stale_cost_of_pulls_is_checked_once_when_frames_slow_down() {
-        for (pull, expected) in [(1.0, 13), (5.0, 1)] {
+        for (pull, expected) in [(1.0, 31), (5.0, 4)] {
             let choice = &mut Choice::default();
             pulls(choice, 100, 1.0, 5.0);
-            assert_eq!(pulls(choice, 16, 2.0, pull), expected);
+            assert_eq!(pulls(choice, 58, 2.0, pull), expected);
         }
     }
 
@@ -118,7 +135,7 @@ mod tests {
         pulls(choice, 100, 1.0, 2.0);
         assert_eq!(pulls(choice, 1, 50.0, 2.0) + pulls(choice, 10, 1.0, 2.0), 0);
         assert_eq!(pulls(choice, 10, 3.0, 2.0), 8);
-        assert!(pulls(choice, 100, 1.0, 2.0) < FRAMES_PERIOD as usize);
+        assert!(pulls(choice, 100, 1.0, 2.0) < BEAT as usize);
         assert!(pulls(choice, 2000, 1.0, 0.5) > 1800);
     }
 }
