@@ -144,6 +144,12 @@ impl Guard {
         self.open();
     }
 
+    /// The same as dropping it, which the compiler makes a call.
+    #[inline(always)]
+    pub fn release(self) {
+        std::mem::ManuallyDrop::new(self).leave();
+    }
+
     /// Runs `action`, which may be the program's own code and call MPI, without the engine.
     pub fn outside<R>(&mut self, action: impl FnOnce() -> R) -> R {
         self.leave();

@@ -153,8 +153,11 @@ fn send_at_once(message: &Option<Outgoing>, mode: SendMode) -> bool {
     let Some(Outgoing { to, envelope, data }) = message else { return false };
     let is_usual = |plain: &Plain| mode == SendMode::Standard && plain.size() < btl::LONG_BYTES;
     let Some(plain) = data.as_plain().filter(is_usual) else { return false };
-    let Link { pml, net, .. } = &mut engine::lock().link;
-    pml.send_at_once(net, *to, *envelope, plain)
+    let mut engine = engine::lock();
+    let Link { pml, net, .. } = &mut engine.link;
+    let is_sent = pml.send_at_once(net, *to, *envelope, plain);
+    engine.release();
+    is_sent
 }
 
 /// A copy, so that the original need not be in memory for the sake of a call that is seldom made.
@@ -220,6 +223,7 @@ pub fn start_receive(message: Option<Incoming>) -> Request {
     if !engine.link.pml.is_complete(id) {
         engine.poll_to_spare_a_wake();
     }
+    engine.release();
     Request::message(id)
 }
 
