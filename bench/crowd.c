@@ -1,4 +1,4 @@
-/* `crowd RANKS [KIND:BYTES]...`: as `limits`, for more processes than the two cores that they share.
+/* `crowd RANKS [KIND:BYTES]...`: as `limits`, for collectives among processes that share two cores.
  *
  * Half of them are bound to each core. Data is copied into shared memory and out again, and its
  * two ends are stamped and checked. Each sample is of the best way to copy. */
@@ -114,6 +114,8 @@ static void alltoall(long turn, size_t bytes) {
 typedef void Turn(long turn, size_t bytes);
 
 static Turn *limit_of(const char *kind, size_t bytes) {
+    /* With a core each, the others have closer limits in `limits`. */
+    if (size == 2 && strcmp(kind, "alltoall") != 0) return NULL;
     if (strcmp(kind, "barrier") == 0) return barrier;
     if (strcmp(kind, "allreduce") == 0) return bytes == sizeof(double) ? allreduce : NULL;
     if (strcmp(kind, "bcast") == 0) return bcast;

@@ -83,9 +83,9 @@ impl Vigil {
     #[inline(always)]
     pub(crate) fn goes_on_in(&mut self, roll: &Roll) -> bool {
         let is_spinning = self.spins_for_other_cores != 0
+            && !roll.misses_any_of_this_core()
             && !gate::is_wanted()
-            && roll.ranks() == crate::lifecycle::facts().neighbours.len()
-            && !roll.misses_any_of_this_core();
+            && roll.ranks() == crate::lifecycle::facts().neighbours.len();
         if is_spinning {
             self.spins_for_other_cores -= 1;
             std::hint::spin_loop();

@@ -5,6 +5,7 @@
 //! So after yields that lost a slice, a wait sleeps instead, for longer each time.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -84,12 +85,18 @@ pub(super) fn patience() -> Duration {
 #[cold]
 #[inline(never)]
 pub(super) fn spread_out() {
+    static HOME: AtomicUsize = AtomicUsize::new(usize::MAX);
+    if HOME.load(Relaxed) == base::cores::current() {
+        return;
+    }
     let (facts, cores) = (crate::lifecycle::facts(), base::cores::allowed());
     if let Ok(place) = facts.neighbours.binary_search(&facts.me)
         && (2..facts.neighbours.len()).contains(&cores.len())
     {
+        let home = cores[place * cores.len() / facts.neighbours.len()];
+        HOME.store(home, Relaxed);
         // It works where it is, too.
-        let _ = base::cores::move_to(cores[place * cores.len() / facts.neighbours.len()]);
+        let _ = base::cores::move_to(home);
     }
 }
 

@@ -92,7 +92,7 @@ impl Mpi {
     }
 }
 
-/// The program that has no MPI and more processes than cores.
+/// The program that has no MPI and makes collectives.
 const CROWD: &str = "crowd";
 
 fn compiler(source: &str, program: &Path) -> Command {
@@ -106,8 +106,11 @@ impl Contender {
     pub fn start(&self, group: &Group, command: &mut Command) {
         if self.mpi == Mpi::Limit && group.ranks > CROWDED_CORES {
             command.arg(self.program.with_file_name(CROWD)).arg(group.ranks.to_string());
+        } else if self.mpi == Mpi::Limit && group.over_tcp {
+            command.arg(&self.program).arg("tcp");
         } else if self.mpi == Mpi::Limit {
-            command.arg(&self.program).arg(if group.over_tcp { "tcp" } else { "sm" });
+            command.args(["bash", "-c", r#""$0" sm "${@:2}" && "$1" 2 "${@:2}""#]);
+            command.arg(&self.program).arg(self.program.with_file_name(CROWD));
         } else {
             self.launch(group, command);
             command.arg(&self.program).arg(group.thread_level);
