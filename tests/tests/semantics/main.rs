@@ -2,6 +2,7 @@
 //!
 //! A test such as `matching::tcp` runs one program on one transport at each number of ranks.
 
+mod attach;
 mod mistakes;
 mod strays;
 
