@@ -101,12 +101,9 @@ const LAST_FRAMES: usize = 1 << 20;
 impl SmEndpoint {
     pub(crate) fn new(segment: Segment, doorbell: Doorbell, barrier: Barrier, job: Job) -> Self {
         let me = job.neighbours.partition_point(|&peer| peer < job.me);
+        let random = u128::from_ne_bytes(doorbell.address().name) as u64;
         Self {
-            attach: Attach::new(
-                job.settings.attach,
-                &segment.member(me).owner,
-                doorbell.address().key,
-            ),
+            attach: Attach::new(job.settings.attach, &segment.member(me).owner, random),
             links: Vec::new(),
             places: Vec::new(),
             first: job.neighbours[0],
@@ -283,8 +280,8 @@ impl Transport for SmEndpoint {
     fn pull(&mut self, from: Process, message: btl::Pull) -> Option<usize> {
         let place = self.place(from);
         let link = self.links.get_mut(place)?;
-        let member = self.host.segment.member(link.member);
-        self.attach.pull(&mut link.source, (&member.owner, member.address()?.key), message)
+        let owner = &self.host.segment.member(link.member).owner;
+        self.attach.pull(&mut link.source, owner, message)
     }
 
     #[inline(always)]
@@ -419,6 +416,10 @@ impl Endpoint for SmEndpoint {
         let place = std::mem::replace(self.place_mut(peer), ABANDONED);
         if place >= ABANDONED {
             return;
+        }
+        if !self.host.segment.member(member).has_left.load(Acquire) {
+            // It may be alive, and go on pulling from buffers that the program now gets back.
+            self.attach.withdraw();
         }
         let (place, last) = (place as usize, self.links.len() - 1);
         let mut link = self.links.swap_remove(place);

@@ -58,6 +58,7 @@ pub struct Pml {
     flow: flow::Ledger,
     trouble: failure::Trouble,
     news: VecDeque<News>,
+    are_pulls_held: bool,
 }
 
 impl Pml {
@@ -71,6 +72,7 @@ impl Pml {
             flow: flow::Ledger::new(bounds),
             trouble: failure::Trouble::default(),
             news: VecDeque::new(),
+            are_pulls_held: false,
         }
     }
 

@@ -46,6 +46,18 @@ pub fn address_in(payload: &[u8]) -> Option<Address> {
 }
 
 impl Pml {
+    /// Whether progress has something to do that no transport would wake this process for.
+    pub fn has_pulls(&self) -> bool {
+        let mut backlogged = self.peers.listed.iter().filter_map(|&peer| self.peers.get(peer));
+        backlogged.any(|peer| !(peer.possible_pulls.is_empty() && peer.pulls.is_empty()))
+    }
+
+    /// A call that only starts a receive pulls nothing, or it would hold up the sends that follow.
+    #[inline]
+    pub fn hold_pulls(&mut self, are_held: bool) {
+        self.are_pulls_held = are_held;
+    }
+
     /// For a contiguous receive that has matched, and has room for something.
     pub(crate) fn consider_pull(
         &mut self,

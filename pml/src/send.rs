@@ -205,7 +205,7 @@ impl Pml {
     fn push_listed(&mut self, net: &mut impl Transport) -> bool {
         let mut moved = false;
         for at in (0..self.peers.listed.len()).rev() {
-            moved |= self.push_at(net, at, true);
+            moved |= self.push_at(net, at, !self.are_pulls_held);
         }
         moved
     }
@@ -213,7 +213,7 @@ impl Pml {
     /// Serves a backlog that has just been opened. An older one is waiting for room, and trying it
     /// at every call would make a burst of sends to many full peers quadratic.
     ///
-    /// It pulls nothing, or a receive would hold up the sends that the program starts next.
+    /// It pulls nothing. See [`hold_pulls`](Self::hold_pulls).
     pub(crate) fn push_to(&mut self, net: &mut impl Transport, to: Process) {
         if self.peers.listed.last() == Some(&to) {
             self.push_at(net, self.peers.listed.len() - 1, false);

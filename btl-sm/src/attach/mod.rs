@@ -6,8 +6,8 @@
 mod choice;
 
 use std::io::IoSliceMut;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, fence};
 use std::time::{Duration, Instant};
 
 use btl::Pull;
@@ -22,28 +22,26 @@ const PIECE_BYTES: usize = 1 << 20;
 /// A trial takes in messages that are accepted while it runs, up to so many.
 const TRIAL_MESSAGES: u32 = 64;
 
-/// Random bytes that a rank's neighbours know.
-pub type Mark = [u8; 16];
-
 /// What a rank shows of itself. It is written before the rank's first frame.
 #[repr(C)]
 pub struct Owner {
     pid: AtomicI32,
-    /// Where it keeps its [`Mark`]. In another PID namespace, or after the rank's end, the number
-    /// means another process, which has no such bytes there.
+    /// Where in its own memory it keeps `mark`, for as long as it stands by its offers. In another
+    /// PID namespace, or after the rank's end, the number means a process that has no such bytes.
     mark_at: AtomicUsize,
+    mark: AtomicU64,
     pub pulled_bytes: AtomicU64,
 }
 
 impl Owner {
-    /// Fills `into`, and says whether that came whole and from the rank that has `mark`.
-    fn read(&self, mark: Mark, address: usize, into: &mut [u8]) -> bool {
-        let (mut found, len) = (Mark::default(), into.len());
-        let remote = [(self.mark_at.load(Relaxed), mark.len()), (address, len)]
+    /// Fills `into`, and says whether that came whole and the mark was there afterwards.
+    fn read(&self, address: usize, into: &mut [u8]) -> bool {
+        let (mut found, len) = ([0; size_of::<u64>()], into.len());
+        let remote = [(address, len), (self.mark_at.load(Relaxed), found.len())]
             .map(|(base, len)| RemoteIoVec { base, len });
-        let local = &mut [IoSliceMut::new(&mut found), IoSliceMut::new(into)];
+        let local = &mut [IoSliceMut::new(into), IoSliceMut::new(&mut found)];
         let copied = process_vm_readv(Pid::from_raw(self.pid.load(Relaxed)), local, &remote);
-        copied == Ok(mark.len() + len) && found == mark
+        copied == Ok(len + found.len()) && found == self.mark.load(Relaxed).to_ne_bytes()
     }
 }
 
@@ -51,7 +49,7 @@ impl Owner {
 pub struct Attach {
     /// `KEEL_ATTACH`.
     setting: Option<bool>,
-    _mark: Box<Mark>,
+    mark: Box<AtomicU64>,
     pub pulled_bytes: u64,
     /// Those and the bytes of long frames.
     arrived_bytes: u64,
@@ -59,7 +57,6 @@ pub struct Attach {
 
 /// Some messages that are being timed as they come in frames.
 struct Trial {
-    class: usize,
     messages: u32,
     bytes_left: usize,
     began: Instant,
@@ -70,8 +67,7 @@ struct Trial {
 #[derive(Default)]
 pub struct Source {
     is_denied: bool,
-    choices: [Choice; CLASS_BORDERS.len() + 1],
-    trial: Option<Trial>,
+    classes: [(Choice, Option<Trial>); CLASS_BORDERS.len() + 1],
     /// What the message that is being pulled has taken so far.
     spent: Duration,
 }
@@ -81,11 +77,20 @@ fn class_of(len: usize) -> usize {
 }
 
 impl Attach {
-    pub fn new(setting: Option<bool>, me: &Owner, mark: Mark) -> Self {
-        let mark = Box::new(mark);
+    /// `random` differs from process to process.
+    pub fn new(setting: Option<bool>, me: &Owner, random: u64) -> Self {
+        let mark = Box::new(AtomicU64::new(random | 1));
         me.pid.store(Pid::this().as_raw(), Relaxed);
         me.mark_at.store(mark.as_ptr().expose_provenance(), Relaxed);
-        Self { setting, _mark: mark, pulled_bytes: 0, arrived_bytes: 0 }
+        me.mark.store(mark.load(Relaxed), Relaxed);
+        Self { setting, mark, pulled_bytes: 0, arrived_bytes: 0 }
+    }
+
+    /// Makes every pull from this process fail from now on, before a send that has been offered is
+    /// ended without its receiver's word.
+    pub fn withdraw(&self) {
+        self.mark.store(0, Relaxed);
+        fence(SeqCst);
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -97,12 +102,11 @@ impl Attach {
         if source.is_denied || self.setting.is_some() {
             return !source.is_denied && self.is_allowed();
         }
-        let class = class_of(len);
-        if source.choices[class].next() == Way::Pull {
+        let (choice, trial) = &mut source.classes[class_of(len)];
+        if choice.next() == Way::Pull {
             return true;
         }
-        let trial = source.trial.get_or_insert_with(|| Trial {
-            class,
+        let trial = trial.get_or_insert_with(|| Trial {
             messages: 0,
             bytes_left: 0,
             began: Instant::now(),
@@ -125,10 +129,14 @@ impl Attach {
             trial.bytes_left = trial.bytes_left.saturating_sub(bytes);
             trial.bytes_left == 0
         };
-        if let Some(trial) = source.trial.take_if(is_over) {
-            let bytes = self.arrived_bytes - trial.arrived_before;
-            let cost = trial.began.elapsed().as_secs_f32() / bytes as f32;
-            source.choices[trial.class].learn_frames(cost, trial.messages);
+        for (choice, trial) in &mut source.classes {
+            if let Some(trial) = trial.take_if(is_over) {
+                let bytes = self.arrived_bytes - trial.arrived_before;
+                choice.learn_frames(
+                    trial.began.elapsed().as_secs_f32() / bytes as f32,
+                    trial.messages,
+                );
+            }
         }
     }
 
@@ -136,19 +144,19 @@ impl Attach {
     pub fn pull(
         &mut self,
         source: &mut Source,
-        (owner, mark): (&Owner, Mark),
+        owner: &Owner,
         Pull { address, into, done }: Pull,
     ) -> Option<usize> {
         let (began, len) = (Instant::now(), into.len());
         let end = len.min(done + PIECE_BYTES);
-        if source.is_denied || !owner.read(mark, address.wrapping_add(done), &mut into[done..end]) {
+        if source.is_denied || !owner.read(address.wrapping_add(done), &mut into[done..end]) {
             source.is_denied = true;
             return None;
         }
         source.spent += began.elapsed();
         if end == len {
             let cost = std::mem::take(&mut source.spent).as_secs_f32() / len as f32;
-            source.choices[class_of(len)].learn_pull(cost);
+            source.classes[class_of(len)].0.learn_pull(cost);
         }
         let bytes = (end - done) as u64;
         owner.pulled_bytes.fetch_add(bytes, Relaxed);
@@ -158,15 +166,22 @@ impl Attach {
     }
 }
 
+impl Drop for Attach {
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}
+
 #[cfg(all(test, not(loom)))]
 mod tests {
+    use btl::{Endpoint, Transport};
+
     use super::*;
 
-    const MARK: Mark = [7; 16];
-
     fn attach(setting: Option<bool>) -> (Attach, Owner, Source) {
-        let owner = Owner { pid: 0.into(), mark_at: 0.into(), pulled_bytes: 0.into() };
-        (Attach::new(setting, &owner, MARK), owner, Source::default())
+        let owner =
+            Owner { pid: 0.into(), mark_at: 0.into(), mark: 0.into(), pulled_bytes: 0.into() };
+        (Attach::new(setting, &owner, 7), owner, Source::default())
     }
 
     /// Where the call is missing, as under an emulator, even the right process is refused.
@@ -175,17 +190,18 @@ mod tests {
     }
 
     #[test]
-    fn only_the_process_with_the_mark_is_read_and_a_refusal_is_final() {
+    fn only_a_process_that_shows_its_mark_is_read_and_a_refusal_is_final() {
         let data = [1, 2, 3];
         let there = data.as_ptr().expose_provenance();
-        for (mark, address, is_good) in
-            [(MARK, there, has_the_call()), ([8; 16], there, false), (MARK, 8, false)]
+        for (is_withdrawn, address, is_good) in
+            [(false, there, has_the_call()), (true, there, false), (false, 8, false)]
         {
             let (mut attach, owner, mut source) = attach(Some(true));
+            is_withdrawn.then(|| attach.withdraw());
             assert!(attach.prefers_pull(&mut source, 1 << 20));
             let into = &mut [0; 3];
             let message = Pull { address, into, done: 0 };
-            assert_eq!(attach.pull(&mut source, (&owner, mark), message), is_good.then_some(3));
+            assert_eq!(attach.pull(&mut source, &owner, message), is_good.then_some(3));
             assert_eq!(attach.prefers_pull(&mut source, 1 << 20), is_good);
             assert_eq!(owner.pulled_bytes.load(Relaxed), if is_good { 3 } else { 0 });
             assert!(!is_good || *into == data);
@@ -193,12 +209,36 @@ mod tests {
     }
 
     #[test]
-    fn a_trial_lasts_until_all_its_messages_have_come() {
+    fn a_rank_that_has_been_given_up_can_pull_no_more() {
+        static DATA: [u8; 3] = [1, 2, 3];
+        btl::conformance::run::<crate::Sm>(2, |mut rank| {
+            let other = rank.other();
+            rank.limits(other);
+            let pull = |endpoint: &mut crate::SmEndpoint| {
+                let address = DATA.as_ptr().expose_provenance();
+                endpoint.pull(other, Pull { address, into: &mut [0; 3], done: 0 }).is_some()
+            };
+            rank.meet();
+            assert_eq!(pull(&mut rank.endpoint), has_the_call());
+            rank.meet();
+            if rank.me.0 == 0 {
+                rank.endpoint.abandon(other, &mut rank.ledger);
+            }
+            rank.meet();
+            assert!(!pull(&mut rank.endpoint));
+            rank.meet();
+        });
+    }
+
+    #[test]
+    fn a_trial_lasts_until_all_the_messages_of_its_class_have_come() {
         let (mut attach, _, mut source) = attach(None);
-        (0..3).for_each(|_| assert!(!attach.prefers_pull(&mut source, 100_000)));
+        for len in [100_000, 8 << 20, 100_000, 100_000] {
+            assert!(!attach.prefers_pull(&mut source, len));
+        }
         for is_over in [false, false, true] {
             attach.note_frames(&mut source, 98_000);
-            assert_eq!(source.trial.is_none(), is_over);
+            assert_eq!(source.classes.each_ref().map(|it| it.1.is_none()), [is_over, true, false]);
         }
     }
 

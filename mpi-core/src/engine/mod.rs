@@ -115,7 +115,7 @@ impl Engine {
 
     fn arm(&mut self) -> bool {
         self.armed = true;
-        self.link.net.arm()
+        self.link.net.arm() && !self.link.pml.has_pulls()
     }
 
     #[cold]
@@ -151,7 +151,9 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn poll_to_spare_a_wake(&mut self) {
         if !service::is_watching(service::Need::Soon) {
+            self.link.pml.hold_pulls(true);
             self.progress();
+            self.link.pml.hold_pulls(false);
         }
     }
 

@@ -88,6 +88,25 @@ impl Pair {
 }
 
 #[test]
+fn a_receive_leaves_its_pull_to_later_progress_and_says_so() {
+    let Pair { mut net, pmls: [mut sender, mut receiver] } = Pair::new(10, 0);
+    net.limits.can_pull = true;
+    let envelope = Envelope { context: Context(0), source: Rank(0), tag: Tag(0) };
+    let (mut out, mut into) = (vec![1; 5000], vec![0; 5000]);
+    // SAFETY: both outlive the requests.
+    let [data, room] =
+        [&mut out, &mut into].map(|it| unsafe { Buffer::contiguous(it.as_mut_ptr(), 5000) });
+    let send = sender.send(&mut net.port(0), Process(1), envelope, data, Mode::Standard).unwrap();
+    receiver.progress(&mut net.port(1));
+    receiver.receive(&mut net.port(1), Some(Process(0)), Pattern(envelope), room);
+    receiver.hold_pulls(true);
+    assert!(!receiver.progress(&mut net.port(1)) && receiver.has_pulls());
+    receiver.hold_pulls(false);
+    while receiver.progress(&mut net.port(1)) | sender.progress(&mut net.port(0)) {}
+    assert!(sender.is_complete(send) && !receiver.has_pulls() && into == out);
+}
+
+#[test]
 fn a_flood_stops_at_the_window_and_relief_doubles_it_up_to_the_cap() {
     let mut pair = Pair::new(10, 50);
     assert_eq!(pair.flood(), 10);
