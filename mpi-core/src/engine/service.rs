@@ -54,8 +54,10 @@ impl Need {
 /// Each further early tick takes twice as long as the last.
 const FIRST_TICK: Duration = Duration::from_micros(50);
 
-/// Turns of progress in one borrowing, so that the program is not kept waiting for the engine.
-const TURNS: usize = 8;
+/// One borrowing lasts no longer, so that the thread's other duties are not put off.
+const LONGEST_HELP: Duration = Duration::from_micros(500);
+/// A transfer that pauses for less is not worth a sleep, after which the core may be hard to get back.
+const LULL: Duration = Duration::from_micros(15);
 
 /// How soon the thread tries again for an engine that the program had briefly.
 const RETRY: Duration = Duration::from_micros(150);
@@ -334,13 +336,30 @@ fn progress(engine: &mut Engine) -> Left {
     if !engine.sleepers.is_empty() {
         return Left::Nothing;
     }
-    let busy = (0..TURNS).all(|_| engine.progress_unseen());
+    let busy = keep_moving(engine);
     if engine.need() == Need::None {
         Left::Nothing
     } else if !busy && engine.arm() {
         Left::Armed(engine.link.reminder.take())
     } else {
         Left::MoreToDo
+    }
+}
+
+/// Makes progress for as long as that pays, and says whether there may be more to make at once.
+fn keep_moving(engine: &mut Engine) -> bool {
+    let (began, mut moved_at) = (Instant::now(), None);
+    loop {
+        let (moved, now) = (engine.progress_unseen(), Instant::now());
+        let must_end = gate::is_wanted() || now - began > LONGEST_HELP;
+        // Only a peer that is making room is sure to be heard from soon.
+        let is_lull = engine.link.pml.has_backlog()
+            && !engine.crowded
+            && moved_at.is_some_and(|at| now - at < LULL);
+        if must_end || !(moved || is_lull) {
+            return moved;
+        }
+        moved_at = if moved { Some(now) } else { moved_at };
     }
 }
 
