@@ -123,6 +123,20 @@ impl Pml {
         }
     }
 
+    /// A request that stands for what [`express_receive`](Self::express_receive) has given.
+    #[inline(always)]
+    pub fn as_request(
+        &mut self,
+        from: Process,
+        (envelope, done): (Envelope, usize),
+        into: Plain,
+    ) -> RequestId {
+        let request = Request::new(Phase::Delivered, Some(from), envelope, into.into());
+        let id = self.requests.start(Request { done, ..request });
+        self.requests.count_as_finished(1);
+        id
+    }
+
     /// Completes and frees up to `most` receives, for as long as the next frame is a whole message
     /// for the oldest, which has no wildcard, and `claims` says that the caller owns that one. That is
     /// also told how many came before. The frames are those of the peer of `first`, a posted receive.

@@ -16,9 +16,11 @@ mod yields;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base::Process;
 use base::fd::Waker;
 use btl::Transport;
 pub use cell::EngineCell;
+use datatype::Plain;
 pub use gate::{Guard, lock};
 pub(crate) use gate::{
     Sharing, briefly, commandeer, forbid_in_child, inspect, install, share_between_threads,
@@ -26,7 +28,7 @@ pub(crate) use gate::{
 };
 pub use linger::{Doze, Focus, LONG_WAIT};
 pub(crate) use linger::{Manner, is_any_lingering};
-use pml::Pml;
+use pml::{Pattern, Pml, RequestId};
 pub(crate) use vigil::{Vigil, Wait};
 pub use wait::Patience;
 
@@ -147,7 +149,23 @@ impl Engine {
         }
     }
 
-    /// A wake of the service thread costs microseconds. A receive whose message is here needs none.
+    /// A wake of the service thread costs microseconds. A receive whose message is here needs none,
+    /// and needs no posting if that is the next from its peer.
+    #[inline(always)]
+    pub(crate) fn receive_to_spare_a_wake(
+        &mut self,
+        from: Option<Process>,
+        pattern: Pattern,
+        into: Option<Plain>,
+    ) -> Option<RequestId> {
+        (!service::is_watching(service::Need::Soon)).then_some(())?;
+        let (from, into, Link { pml, net, .. }) = (from?, into?, &mut self.link);
+        // SAFETY: they are of one engine.
+        let received = unsafe { pml.express_receive(net, from, pattern, (into, 0), || false) }?;
+        Some(pml.as_request(from, received, into))
+    }
+
+    /// For a receive that has been posted after all.
     #[inline(always)]
     pub(crate) fn poll_to_spare_a_wake(&mut self) {
         if !service::is_watching(service::Need::Soon) {

@@ -33,6 +33,9 @@ pub(crate) struct Vigil {
     /// Whether several ranks are awaited. After a yield, those on this core have had their turn and
     /// the others are having theirs, so it spins a little rather than lose another round.
     pub is_gathering: bool,
+    /// Whether the peer probably takes a mutex on its way to the reply. A look that came as soon as
+    /// usual would take the line from it before it has written.
+    pub has_slow_peer: bool,
     spins_left: u32,
     spins_for_other_cores: u32,
 }
@@ -75,7 +78,14 @@ impl Vigil {
     #[inline(always)]
     fn new(looks_left: u32, yields: bool) -> Self {
         let spins_for_other_cores = SPINS_FOR_OTHER_CORES;
-        Self { looks_left, yields, is_gathering: false, spins_left: 0, spins_for_other_cores }
+        Self {
+            looks_left,
+            yields,
+            is_gathering: false,
+            has_slow_peer: false,
+            spins_left: 0,
+            spins_for_other_cores,
+        }
     }
 
     /// As [`goes_on`](Self::goes_on), in a roll call. If all of the host's ranks are in it and
@@ -119,6 +129,9 @@ impl Vigil {
 impl Patience for Vigil {
     #[inline(always)]
     fn goes_on(&mut self) -> bool {
+        if self.has_slow_peer {
+            std::hint::spin_loop();
+        }
         Vigil::goes_on(self)
     }
 

@@ -114,7 +114,7 @@ impl Guard {
     ) -> Option<Status> {
         if self.is_shared() {
             // Only this way of waiting ends when another thread wants the engine.
-            return self.receive_at_once(from?, pattern, into);
+            return self.receive_at_once(from?, pattern, into, true);
         } else if self.crowded || self.armed || !self.tasks.is_idle() {
             return None;
         }

@@ -76,7 +76,7 @@ pub unsafe fn receive(
         |engine| {
             // SAFETY: the caller's promise.
             let (into, from) = unsafe { engine.recent.resolve(&message, MOST_RECEIVED_BYTES) }?;
-            engine.receive_at_once(from, engine.pattern_if_valid(message.peer, tag)?, into)
+            engine.receive_at_once(from, engine.pattern_if_valid(message.peer, tag)?, into, false)
         },
     )
 }
@@ -98,8 +98,10 @@ impl Engine {
         from: Process,
         pattern: Pattern,
         into: Plain,
+        is_shared: bool,
     ) -> Option<Status> {
-        let vigil = self.vigil(Wait::Spin)?;
+        let mut vigil = self.vigil(Wait::Spin)?;
+        vigil.has_slow_peer = is_shared && base::cores::has_short_pauses();
         let Link { pml, net, .. } = &mut self.link;
         // SAFETY: they are of one engine.
         let (envelope, len) = unsafe { pml.express_receive(net, from, pattern, (into, 0), vigil) }?;

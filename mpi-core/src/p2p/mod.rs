@@ -218,11 +218,17 @@ pub fn receive(message: Option<Incoming>) -> Received {
 #[inline(always)]
 pub fn start_receive(message: Option<Incoming>) -> Request {
     let Some(message) = message else { return Request::NO_PEER };
-    let mut engine = engine::lock();
-    let id = engine.link.receive(message);
-    if !engine.link.pml.is_complete(id) {
-        engine.poll_to_spare_a_wake();
-    }
+    let (Incoming(Wanted { from, pattern }, into), mut engine) = (&message, engine::lock());
+    let id = match engine.receive_to_spare_a_wake(*from, *pattern, into.as_plain()) {
+        Some(id) => id,
+        None => {
+            let id = engine.link.receive(message);
+            if !engine.link.pml.is_complete(id) {
+                engine.poll_to_spare_a_wake();
+            }
+            id
+        }
+    };
     engine.release();
     Request::message(id)
 }
