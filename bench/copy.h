@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-typedef enum { BY_LIBRARY, BY_VECTORS, PAST_CACHES } Copy;
+typedef enum { BY_LIBRARY, BY_VECTORS, BY_STRING, PAST_CACHES } Copy;
 
 #ifdef __x86_64__
 __attribute__((target("avx2"))) static inline void copy_vectors(char *to, const char *from,
@@ -32,6 +32,10 @@ __attribute__((target("avx2"))) static inline void copy_vectors(char *to, const 
 /* Both places begin a cache line. */
 static inline void copy(char *to, const char *from, size_t length, Copy how) {
 #ifdef __x86_64__
+    if (how == BY_STRING) {
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+        return;
+    }
     if (how != BY_LIBRARY && length % 64 == 0 && __builtin_cpu_supports("avx2")) {
         copy_vectors(to, from, length, how);
         return;

@@ -28,9 +28,9 @@ typedef struct {
 
 /* Each sample is of the best. */
 static const Way WAYS[] = {
-    {BY_LIBRARY, RING, 0}, {BY_VECTORS, RING, 0},     {PAST_CACHES, RING, 0},
-    {BY_LIBRARY, RING, 1}, {BY_VECTORS, RING, 1},     {BY_LIBRARY, RING / 8, 0},
-    {BY_VECTORS, RING / 8, 0},
+    {BY_STRING, RING, 0},     {BY_VECTORS, RING, 0},     {PAST_CACHES, RING, 0},
+    {BY_STRING, RING, 1},     {BY_VECTORS, RING, 1},     {BY_LIBRARY, RING, 1},
+    {BY_STRING, RING / 8, 0}, {BY_VECTORS, RING / 8, 0},
 };
 static const double BATCH_SECONDS = 0.015;
 

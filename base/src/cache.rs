@@ -46,8 +46,8 @@ pub fn claim_all(bytes: *const [u8]) {
 
 /// `memmove`, for more than a few lines.
 ///
-/// The C library may use the string instruction, which on AMD's processors is a quarter slower than
-/// vectors when the data is in no near cache. For a very long copy it has better ways.
+/// On AMD's processors the C library may choose badly between vectors and the string instruction.
+/// For a very long copy it has better ways than either.
 ///
 /// # Safety
 /// As for [`std::ptr::copy`].
@@ -78,9 +78,25 @@ mod x86 {
 
     const STEP: usize = 2 * super::LINE;
 
-    static PREFERS_VECTORS: LazyLock<bool> = LazyLock::new(|| {
-        is_x86_feature_detected!("avx2") && __cpuid(0).ebx.to_le_bytes() == *b"Auth"
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    enum Means {
+        Library,
+        Vectors,
+        String,
+    }
+
+    static MEANS: LazyLock<Means> = LazyLock::new(|| {
+        let is_amd = is_x86_feature_detected!("avx2") && __cpuid(0).ebx.to_le_bytes() == *b"Auth";
+        if is_amd { means_for_amd(__cpuid(1).eax) } else { Means::Library }
     });
+
+    /// On Zen 3 the string instruction is a quarter slower than vectors when the data is in no near
+    /// cache. On Zen 5 it is faster, and four times so where another chiplet has read the lines.
+    fn means_for_amd(signature: u32) -> Means {
+        const ZEN_5: u32 = 0x1a;
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        if family >= ZEN_5 { Means::String } else { Means::Vectors }
+    }
 
     /// # Safety
     /// As for [`std::ptr::copy_nonoverlapping`], with at least a few lines.
@@ -88,10 +104,23 @@ mod x86 {
     pub unsafe fn copy_apart(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: the caller's promise, and the processor has been asked.
         unsafe {
-            match *PREFERS_VECTORS {
-                true => by_vectors(from, to, len),
-                false => std::ptr::copy_nonoverlapping(from, to, len),
+            match *MEANS {
+                Means::Library => std::ptr::copy_nonoverlapping(from, to, len),
+                Means::Vectors => by_vectors(from, to, len),
+                Means::String => by_string(from, to, len),
             }
+        }
+    }
+
+    /// Its stores come in any order, but all before any later one.
+    unsafe fn by_string(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: it touches `len` bytes of each, and the direction flag is clear in Rust code.
+        unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            );
         }
     }
 
@@ -119,7 +148,14 @@ mod x86 {
     }
 
     #[test]
-    fn vectors_are_exact_on_any_processor_that_has_them() {
+    fn the_means_follow_the_family() {
+        let (zen_2, zen_3, zen_5) = (0x0083_0f10, 0x00a0_0f11, 0x00b0_0f21);
+        let expected = [Means::Vectors, Means::Vectors, Means::String];
+        assert_eq!([zen_2, zen_3, zen_5].map(means_for_amd), expected);
+    }
+
+    #[test]
+    fn both_means_are_exact_on_any_processor_that_has_them() {
         use std::io::Write;
         if !is_x86_feature_detected!("avx2") {
             assert!(std::env::var_os("CI").is_none(), "this test needs AVX2");
@@ -127,11 +163,13 @@ mod x86 {
         }
         let from: Vec<u8> = (1..=251).cycle().take(700).collect();
         for (start, len) in (0..70).flat_map(|start| (500..630).map(move |len| (start, len))) {
-            let mut to = vec![0; 700];
-            // SAFETY: both are long enough.
-            unsafe { by_vectors(from.as_ptr(), to[start..].as_mut_ptr(), len) };
             let expected = [&vec![0; start], &from[..len], &vec![0; 700 - start - len]].concat();
-            assert_eq!(to, expected, "{len} bytes to {start}");
+            for copy in [by_vectors, by_string] {
+                let mut to = vec![0; 700];
+                // SAFETY: both are long enough.
+                unsafe { copy(from.as_ptr(), to[start..].as_mut_ptr(), len) };
+                assert_eq!(to, expected, "{len} bytes to {start}");
+            }
         }
     }
 }
