@@ -103,7 +103,7 @@ impl Attach {
             return !source.is_denied && self.is_allowed();
         }
         let (choice, trial) = &mut source.classes[class_of(len)];
-        if choice.next(len, Instant::now) == Way::Pull {
+        if choice.next(len, || (Instant::now(), self.arrived_bytes)) == Way::Pull {
             return true;
         }
         let trial = trial.get_or_insert_with(|| Trial {
