@@ -14,6 +14,8 @@ use crate::cache::{self, LINE};
 /// Frames between two comparisons, and after one that spoke for a change.
 const SETTLED_FRAMES: u32 = 128;
 const DOUBTFUL_FRAMES: u32 = 4;
+/// A comparison costs as much as five frames. So each that agrees doubles the rest, so many times.
+const MOST_DOUBLINGS: u8 = 4;
 /// Going past the caches has to win by this much. It is kept for as long as it wins at all, so that
 /// noise does not undo it.
 const MARGIN: f32 = 1.2;
@@ -28,6 +30,7 @@ pub struct Copier {
     past_caches: bool,
     /// Whether the last comparison spoke for a change. It takes two in a row.
     doubtful: bool,
+    doublings: u8,
     /// The next comparison begins when this is zero.
     frames_left: u32,
     /// The seconds that a byte took the usual way, in the middle of a comparison.
@@ -86,9 +89,13 @@ impl Copier {
         };
         let (through, past) = if self.past_caches { (cost, usual) } else { (usual, cost) };
         let disagrees = if self.past_caches { past > through } else { past * MARGIN < through };
-        self.past_caches ^= disagrees && self.doubtful;
+        if disagrees && self.doubtful {
+            (self.past_caches, self.doublings) = (!self.past_caches, 0);
+        }
         self.doubtful = disagrees && !self.doubtful;
-        self.frames_left = if self.doubtful { DOUBTFUL_FRAMES } else { SETTLED_FRAMES };
+        self.frames_left =
+            if self.doubtful { DOUBTFUL_FRAMES } else { SETTLED_FRAMES << self.doublings };
+        self.doublings = MOST_DOUBLINGS.min(self.doublings + u8::from(!disagrees));
     }
 }
 
@@ -101,6 +108,16 @@ mod tests {
         let costs = if copier.past_caches { [past, through] } else { [through, past] };
         costs.into_iter().for_each(|cost| copier.learn(cost));
         copier.past_caches
+    }
+
+    #[test]
+    fn comparisons_grow_rarer_until_the_way_changes() {
+        let copier = &mut Copier::default();
+        let rests = [0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 9.0, 0.5, 9.0, 9.0].map(|through| {
+            compare(copier, through, 1.0);
+            copier.frames_left
+        });
+        assert_eq!(rests, [128, 256, 512, 1024, 2048, 2048, 4, 2048, 4, 128]);
     }
 
     #[test]
