@@ -84,6 +84,11 @@ pub(super) fn is_wanted() -> bool {
     GATE.waiting.load(Relaxed) != 0
 }
 
+/// Whether the program is in a call that has the engine, as far as the service thread can tell.
+pub(super) fn is_taken() -> bool {
+    GATE.inside.load(Relaxed) != OUTSIDE || GATE.mutex.is_locked()
+}
+
 /// Gives the reasons for a detour.
 #[inline(always)]
 fn step_in(manner: u8) -> u8 {
@@ -102,17 +107,23 @@ fn enter() -> bool {
     detour
 }
 
+/// A holder that looks at [`is_wanted`] learns of the wait.
+#[inline(always)]
+fn lock_mutex() {
+    if !GATE.mutex.try_lock() {
+        GATE.waiting.fetch_add(1, Relaxed);
+        GATE.mutex.lock();
+        GATE.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
 #[inline(never)]
 fn enter_by_mutex() {
     GATE.inside.store(OUTSIDE, Relaxed);
     if GATE.detour.load(Relaxed) & FORKED != 0 {
         crate::fatal::end_forked_child();
     }
-    if !GATE.mutex.try_lock() {
-        GATE.waiting.fetch_add(1, Relaxed);
-        GATE.mutex.lock();
-        GATE.waiting.fetch_sub(1, Relaxed);
-    }
+    lock_mutex();
     assert!(
         GATE.detour.load(Relaxed) & ABSENT == 0,
         "MPI was finalized during another thread's call"
@@ -263,7 +274,7 @@ pub(crate) fn inspect<R>(look: impl FnOnce(Option<&Engine>) -> R) -> R {
     if GATE.detour.load(Relaxed) & FORKED != 0 {
         return look(None);
     }
-    GATE.mutex.lock();
+    lock_mutex();
     let present = GATE.detour.load(Acquire) & ABSENT == 0;
     // SAFETY: the mutex keeps out all but a biased thread, and only the caller can be that.
     let result = look(present.then(|| unsafe { (*GATE.engine.get()).assume_init_ref() }));

@@ -10,6 +10,9 @@
 //! The alarm and the next ticks are early, since a program that has not called for a while is likely
 //! to go back to computing. Only a whole tick without a note ends the looking, so one that calls
 //! often pays for neither early ticks nor alarms.
+//!
+//! A tick takes the core from the program for tens of microseconds. So ticks for pending requests
+//! grow longer while each finds the program in a call, and the first that does not ends that.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
@@ -41,11 +44,12 @@ pub(super) enum Need {
 }
 
 impl Need {
-    fn tick(self) -> Option<Duration> {
+    /// After so many ticks in a row that have found the program in a call.
+    fn tick(self, needless: u8) -> Option<Duration> {
         match self {
             Self::None => None,
             Self::Slight => Some(Duration::from_millis(8)),
-            Self::Soon => Some(Duration::from_millis(1)),
+            Self::Soon => Some(Duration::from_millis(1 << needless.saturating_sub(2).min(3))),
             Self::Urgent => Some(Duration::from_micros(300)),
         }
     }
@@ -169,6 +173,7 @@ impl Thread {
             next_tick: None,
             early_tick: None,
             last_note: 0,
+            needless_ticks: 0,
         };
         // A thread inherits its mask, so there is no moment at which it could take a signal.
         let mask =
@@ -204,6 +209,7 @@ struct State {
     /// The span of the next tick, if that is an early one.
     early_tick: Option<Duration>,
     last_note: u64,
+    needless_ticks: u8,
 }
 
 /// How a borrowing of the engine ended.
@@ -283,7 +289,7 @@ impl State {
     }
 
     fn schedule_tick(&mut self) {
-        let whole = need_from(WATCHING.load(SeqCst).into()).tick();
+        let whole = need_from(WATCHING.load(SeqCst).into()).tick(self.needless_ticks);
         self.early_tick = self.early_tick.filter(|&early| Some(early) < whole);
         let tick = self.early_tick.or(whole).map(|span| Instant::now() + span);
         self.next_tick = [self.next_tick, tick].into_iter().flatten().min();
@@ -300,6 +306,8 @@ impl State {
             self.help();
         }
         let was_whole = self.early_tick.is_none();
+        let was_needless = was_whole && note != 0 && gate::is_taken();
+        self.needless_ticks = if was_needless { self.needless_ticks.saturating_add(1) } else { 0 };
         self.early_tick = self.early_tick.filter(|_| note != 0).map(|span| 2 * span);
         if note == 0 && was_whole && self.next_tick.is_none() {
             // Either the program sees this and wakes the thread, or its next note is seen here.
@@ -351,7 +359,8 @@ fn keep_moving(engine: &mut Engine) -> bool {
     let (began, mut moved_at) = (Instant::now(), None);
     loop {
         let (moved, now) = (engine.progress_unseen(), Instant::now());
-        let must_end = gate::is_wanted() || now - began > LONGEST_HELP;
+        let must_end =
+            gate::is_wanted() || now - began > LONGEST_HELP || engine.need() == Need::None;
         // Only a peer that is making room is sure to be heard from soon.
         let is_lull = engine.link.pml.has_backlog()
             && !engine.crowded
@@ -382,4 +391,16 @@ fn ask_for_prompt_scheduling() {
 /// The descriptors that [`Thread::spawn`] wants of an engine.
 pub(crate) fn wake_fds(engine: &Engine) -> Vec<RawFd> {
     engine.link.net.wake_fds().map(|fd| fd.as_raw_fd()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_ticks_for_pending_requests_grow() {
+        let micros = |need: Need| [0, 2, 3, 5, 255].map(|n| need.tick(n).unwrap().as_micros());
+        assert_eq!(micros(Need::Soon), [1000, 1000, 2000, 8000, 8000]);
+        assert_eq!(micros(Need::Urgent), [300; 5]);
+    }
 }
