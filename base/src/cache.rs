@@ -62,7 +62,15 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe { std::ptr::copy(from, to, len) }
 }
 
-/// The same for slices of one length.
+/// Whether [`copy`] is very fast, but slow to start and unable to overlap with what comes before.
+pub fn is_copying_by_string() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return *x86::MEANS == x86::Means::String;
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// [`copy`] for slices of one length.
 #[inline]
 pub fn copy_through(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
@@ -79,13 +87,13 @@ mod x86 {
     const STEP: usize = 2 * super::LINE;
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    enum Means {
+    pub enum Means {
         Library,
         Vectors,
         String,
     }
 
-    static MEANS: LazyLock<Means> = LazyLock::new(|| {
+    pub static MEANS: LazyLock<Means> = LazyLock::new(|| {
         let is_amd = is_x86_feature_detected!("avx2") && __cpuid(0).ebx.to_le_bytes() == *b"Auth";
         if is_amd { means_for_amd(__cpuid(1).eax) } else { Means::Library }
     });

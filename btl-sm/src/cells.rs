@@ -75,12 +75,14 @@ impl Cells {
         if is_continued && (has_spare || self.take_if_next(last.after(1))) {
             let used = end - usize::from(crossed) * cell_bytes;
             self.open = Some((last, used.next_multiple_of(LINE).min(cell_bytes)));
-        } else if has_spare {
+        } else if has_spare && !self.rings[0].geometry.is_wide {
             self.settle();
             self.held[self.count] = first.after(1);
             self.count += 1;
         }
-        let given = crossed + u8::from(self.open.is_none());
+        // Without its neighbour, a wide cell that has held a whole message could not begin the reply.
+        let spare = u8::from(has_spare && self.rings[0].geometry.is_wide);
+        let given = crossed + if self.open.is_some() { 0 } else { 1 + spare };
         Place { first, offset: (used + skip) as u32, given }
     }
 
@@ -137,7 +139,7 @@ mod tests {
 
     /// Each cell has 16,512 bytes, and this end begins with the even ones up to 6.
     fn cells() -> Cells {
-        let geometry = Geometry { slots: 4, data_bytes: 128 << 10 };
+        let geometry = Geometry { slots: 4, data_bytes: 128 << 10, is_wide: false };
         Cells::new([(); 2].map(|()| Ring::leaked(geometry)), false)
     }
 
@@ -152,6 +154,18 @@ mod tests {
         cells.keep(Place { first: Cell(1), offset: 0, given: 2 });
         assert_eq!([(); 6].map(|()| place(cells, 100, false).0), [1, 3, 0, 2, 4, 6]);
         assert!(!cells.has_any());
+    }
+
+    #[test]
+    fn a_wide_cell_takes_its_spare_along_and_the_reply_comes_back_in_it() {
+        let geometry = Geometry { slots: 4, data_bytes: 128 << 10, is_wide: true };
+        let rings = [(); 2].map(|()| Ring::leaked(geometry));
+        let mut ends = [false, true].map(|side| Cells::new(rings, side));
+        for turn in 0..4 {
+            let places = [true, false].map(|more| place(&mut ends[turn % 2], 16_000, more));
+            assert_eq!(places, [(0, 0, 0), (0, 16_000, 2)]);
+            ends[1 - turn % 2].keep(Place { first: Cell(0), offset: 16_000, given: 2 });
+        }
     }
 
     #[test]

@@ -211,12 +211,12 @@ fn copy_past_or_through(
 
 impl Transport for SmEndpoint {
     fn limits(&mut self, _: Process) -> Limits {
-        let frame_bytes = self.host.segment.geometry().frame_bytes();
+        let geometry = self.host.segment.geometry();
         Limits {
-            frame_bytes,
+            frame_bytes: geometry.frame_bytes(),
             eager_bytes: 64 << 10,
             direct: false,
-            is_copied_in_step: true,
+            pieces: Some(geometry.pieces()),
             can_pull: self.attach.is_allowed(),
         }
     }

@@ -8,6 +8,7 @@
 use std::ptr::NonNull;
 
 pub use base::cache::LINE;
+use btl::Pieces;
 
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
@@ -67,6 +68,8 @@ pub struct Control {
 pub struct Geometry {
     pub slots: u32,
     pub data_bytes: u32,
+    /// Whether frames are made for copies that are fast but slow to start.
+    pub is_wide: bool,
 }
 
 impl Geometry {
@@ -75,27 +78,41 @@ impl Geometry {
     ///
     /// Few ranks get no more than outgrows a core's own cache, from which a peer fetches slowly. A
     /// larger ring would only crowd long messages out of the shared one.
-    pub fn for_ranks(ranks: usize) -> Self {
+    pub fn for_ranks(ranks: usize, prefers_wide: bool) -> Self {
         const BUDGET_BYTES: usize = 4 << 20;
-        let data_bytes =
-            (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, BUDGET_BYTES / 4);
-        Self { slots: (data_bytes / 256).min(512) as u32, data_bytes: data_bytes as u32 }
+        let bytes = (BUDGET_BYTES / ranks.next_power_of_two()).clamp(16 << 10, BUDGET_BYTES / 4);
+        let is_wide = prefers_wide && bytes >= 256 << 10;
+        let data_bytes = if is_wide { bytes / 2 } else { bytes } as u32;
+        Self { slots: (bytes / 256).min(512) as u32, data_bytes, is_wide }
     }
 
-    /// Several frames fit at once, so that the two sides of a long message copy in parallel. The
-    /// extra line is for a header, so that a power of two is cut into whole pieces.
+    /// Several fit at once, so that the two sides of a long message copy in parallel.
+    fn usual_piece(self) -> usize {
+        (self.data_bytes as usize / 4).min(16 << 10)
+    }
+
+    /// The extra line is for a header, so that a power of two is cut into whole pieces.
     pub fn frame_bytes(self) -> usize {
-        (self.data_bytes as usize / 4).min(16 << 10) + LINE
+        self.usual_piece() + LINE
     }
 
-    /// They hold half as much as the data area.
+    pub fn pieces(self) -> Pieces {
+        let usual = self.usual_piece();
+        match self.is_wide {
+            true => Pieces { first: usual, longest: 2 * usual },
+            false => Pieces { first: usual / 2, longest: usual },
+        }
+    }
+
+    /// They hold half as much as the data area, or twice as much if they are wide.
     pub fn cells(self) -> usize {
-        (self.data_bytes as usize / 2 / (self.frame_bytes() - LINE)).min(MOST_CELLS)
+        let bytes = if self.is_wide { self.data_bytes * 2 } else { self.data_bytes / 2 };
+        (bytes as usize / self.pieces().longest).min(MOST_CELLS)
     }
 
     /// A frame may begin anywhere in the first line.
     fn cell_bytes(self) -> usize {
-        self.frame_bytes() + LINE
+        self.pieces().longest + 2 * LINE
     }
 
     /// The cells follow the data area.
@@ -217,8 +234,10 @@ mod tests {
 
     #[test]
     fn a_rank_can_fill_at_most_twice_its_budget() {
-        for ranks in 2..=256 {
-            assert!(Geometry::for_ranks(ranks).total_bytes() * ranks <= 8 << 20, "{ranks}");
+        for (ranks, wide) in (2..=256).flat_map(|ranks| [(ranks, false), (ranks, true)]) {
+            let geometry = Geometry::for_ranks(ranks, wide);
+            assert!(geometry.total_bytes() * ranks <= 8 << 20, "{ranks}");
+            assert!(geometry.pieces().longest <= geometry.data_bytes as usize / 4, "{ranks}");
         }
     }
 }

@@ -36,6 +36,8 @@ pub struct Member {
     pub has_left: AtomicBool,
     /// Written before the file is handed out, and zero for a neighbour that takes no part.
     address: UnsafeCell<Address>,
+    /// The file's maker sets the first member's for all: an emulated rank may see another processor.
+    prefers_wide: AtomicBool,
     pub owner: attach::Owner,
 }
 
@@ -98,7 +100,8 @@ fn table_bytes(ranks: usize) -> usize {
 
 /// Pairs stand in the order of their higher member, and then of their lower.
 fn pair_offset(ranks: usize, lower: usize, higher: usize) -> usize {
-    let stride = (2 * Geometry::for_ranks(ranks).total_bytes()).next_multiple_of(ALIGN);
+    let bytes = |is_wide| Geometry::for_ranks(ranks, is_wide).total_bytes();
+    let stride = (2 * bytes(false).max(bytes(true))).next_multiple_of(ALIGN);
     let pair = higher * higher.saturating_sub(1) / 2 + lower;
     table_bytes(ranks).next_multiple_of(ALIGN) + pair * stride
 }
@@ -129,7 +132,9 @@ impl Segment {
                  raise it or set KEEL_BTL=^sm"
             );
         }
-        let segment = Self::open(sealed_file(c"keel-sm", bytes)?, ranks)?;
+        let mut segment = Self::open(sealed_file(c"keel-sm", bytes)?, ranks)?;
+        segment.member(0).prefers_wide.store(base::cache::is_copying_by_string(), Relaxed);
+        segment.read_geometry();
         for (index, address) in addresses.iter().enumerate() {
             // SAFETY: nobody else has the file yet.
             unsafe { *segment.member(index).address.get() = address.unwrap_or_default() };
@@ -146,7 +151,13 @@ impl Segment {
             );
         }
         let table = Mapping::new(file.as_fd(), 0, table_bytes(ranks))?;
-        Ok(Self { file, table, ranks, geometry: Geometry::for_ranks(ranks) })
+        let mut segment = Self { file, table, ranks, geometry: Geometry::for_ranks(ranks, false) };
+        segment.read_geometry();
+        Ok(segment)
+    }
+
+    fn read_geometry(&mut self) {
+        self.geometry = Geometry::for_ranks(self.ranks, self.member(0).prefers_wide.load(Relaxed));
     }
 
     pub fn geometry(&self) -> Geometry {

@@ -42,17 +42,26 @@ pub const PULLED_OUT: &str = "bytes pulled by peers";
 /// The sizes that suit a transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// The longest frame, at least 1 KiB. Longer messages are cut into pieces of this size, so it
-    /// is also the grain of a pipelined copy.
+    /// The longest frame, at least 1 KiB. Longer messages are cut into pieces of this size, unless
+    /// `pieces` says otherwise.
     pub frame_bytes: usize,
     /// The longest message worth sending before its receiver has asked for it.
     pub eager_bytes: usize,
     /// Whether [`Transport::send_direct`] may be called.
     pub direct: bool,
-    /// Whether the receiver copies a piece out as soon as the sender has copied it in.
-    pub is_copied_in_step: bool,
+    /// If the receiver copies a piece out as soon as the sender has copied it in.
+    pub pieces: Option<Pieces>,
     /// Whether one end may be able to [`pull`](Transport::pull) from the other.
     pub can_pull: bool,
+}
+
+/// How the payloads of a message's frames grow. Both are whole cache lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pieces {
+    /// With a header, it fits [`Limits::frame_bytes`].
+    pub first: usize,
+    /// A frame may have so much after its header, even if that exceeds [`Limits::frame_bytes`].
+    pub longest: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

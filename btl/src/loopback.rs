@@ -62,7 +62,7 @@ impl Transport for Loopback {
             frame_bytes: 16 << 10,
             eager_bytes: 64 << 10,
             direct: true,
-            is_copied_in_step: false,
+            pieces: None,
             can_pull: false,
         }
     }

@@ -45,13 +45,8 @@ impl Cards for Store<'_> {
 const NO_CARD: &[u8] = b"-";
 
 /// Towards a peer that is about to be reported lost.
-const NO_LIMITS: Limits = Limits {
-    frame_bytes: 1024,
-    eager_bytes: 0,
-    direct: false,
-    is_copied_in_step: false,
-    can_pull: false,
-};
+const NO_LIMITS: Limits =
+    Limits { frame_bytes: 1024, eager_bytes: 0, direct: false, pieces: None, can_pull: false };
 
 macro_rules! transports {
     ($($name:ident: $variant:ident($component:ty), priority $priority:literal;)*) => {

@@ -23,13 +23,8 @@ pub const PROTOCOL: Subject = Subject {
 };
 
 const PEERS: [Process; 2] = [Process(0), Process(1)];
-const LIMITS: Limits = Limits {
-    frame_bytes: 1024,
-    eager_bytes: 2048,
-    direct: true,
-    is_copied_in_step: false,
-    can_pull: true,
-};
+const LIMITS: Limits =
+    Limits { frame_bytes: 1024, eager_bytes: 2048, direct: true, pieces: None, can_pull: true };
 const MOST_REQUESTS: usize = 64;
 const MOST_LEN: usize = 5000;
 const UNTOUCHED: u8 = 0xEE;

@@ -1,7 +1,7 @@
 //! Sending: the one-frame fast path, and the backlog that everything else goes through.
 
 use base::Process;
-use btl::{Direct, Limits, Payload, Post, Transport};
+use btl::{Direct, Limits, Payload, Pieces, Post, Transport};
 use datatype::{Buffer, Plain};
 
 use crate::device::Next;
@@ -71,9 +71,19 @@ fn share(len: usize, room: usize) -> usize {
 #[inline(always)]
 fn next_piece(len: usize, done: usize, header: Header, limits: Limits) -> usize {
     let room = limits.frame_bytes - header.len();
-    let is_cut = len > room && limits.is_copied_in_step;
     // The receiver begins sooner on a short one, and each is then ready before it is wanted.
-    share(len - done, if is_cut { room.min(room / 2 + done / 2) } else { room })
+    let grown = |Pieces { first, longest }| longest.min(first + done / 2);
+    share(len - done, limits.pieces.filter(|_| len > room).map_or(room, grown))
+}
+
+/// Scattered data is copied so slowly that a long piece would only keep the other end waiting.
+fn limits_for(data: &Buffer, limits: Limits) -> Limits {
+    let longest = (limits.frame_bytes - wire::MOST_HEADER_BYTES) & !63;
+    let short = |_| Pieces { first: longest / 2, longest };
+    match data.as_plain() {
+        Some(_) => limits,
+        None => Limits { pieces: limits.pieces.map(short), ..limits },
+    }
 }
 
 /// Posts that piece of `bytes`, and gives where it ends.
@@ -315,7 +325,7 @@ impl<T: Transport> Link<'_, T> {
     /// Posts `header` and the next piece of a request's first `len` bytes.
     fn piece(&mut self, id: RequestId, header: Header, len: usize) -> Option<()> {
         let request = &mut self.requests[id];
-        let len = next_piece(len, request.done, header, self.limits);
+        let len = next_piece(len, request.done, header, limits_for(&request.buffer, self.limits));
         post(self.net, self.to, header, &request.buffer, request.done, len).then_some(())?;
         request.done += len;
         self.moved = true;

@@ -232,7 +232,7 @@ impl<S: Endpoint> Transport for OpenibEndpoint<S> {
         Limits {
             frame_bytes: packet_bytes - HEADER_BYTES,
             eager_bytes: EAGER_BYTES,
-            is_copied_in_step: false,
+            pieces: None,
             can_pull: false,
             direct: piece_bytes > 0,
         }

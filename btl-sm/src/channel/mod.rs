@@ -127,6 +127,8 @@ pub struct Channel {
     /// Where the last frame in a cell lay, if it was of a few lines, until a reply is awaited.
     answerable: Option<NonNull<[u8]>>,
     pace: Pace,
+    /// It equals `next_sent` while the last frame was one of many lines, in a cell.
+    after_long: u32,
 }
 
 // SAFETY: it points only into its rings, which are `Send`.
@@ -152,6 +154,7 @@ impl Channel {
             cells: Cells::new(rings, side),
             answerable: None,
             pace: Pace::default(),
+            after_long: 0,
         }
     }
 
@@ -228,6 +231,9 @@ impl Channel {
         let whereabouts = Whereabouts::Cells(place, self.pace);
         self.publish(slot, kind, len, |bytes| whereabouts.write(bytes));
         self.answerable = NonNull::new(frame).filter(|_| len < btl::LONG_BYTES + LINE);
+        if self.answerable.is_none() {
+            self.after_long = self.next_sent;
+        }
         true
     }
 
@@ -373,7 +379,10 @@ impl Channel {
             }
             // A reply will come in the baton that left last. Asking for it as a writer would, just
             // before the look, brings it in one trip, ready for the next frame from here.
-            self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
+            // A long reply takes too long to write, and its stores would queue up behind the loss.
+            if goes_on || self.after_long != self.next_sent {
+                self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
+            }
             goes_on.then_some(())?;
         };
         // A reply's slot can travel while this frame is dealt with.

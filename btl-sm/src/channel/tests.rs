@@ -2,7 +2,11 @@ use super::*;
 use crate::ring::Geometry;
 
 pub fn pair(slots: u32, data_bytes: u32) -> (Channel, Channel) {
-    let rings = [(); 2].map(|()| Ring::leaked(Geometry { slots, data_bytes }));
+    pair_with(Geometry { slots, data_bytes, is_wide: false })
+}
+
+fn pair_with(geometry: Geometry) -> (Channel, Channel) {
+    let rings = [(); 2].map(|()| Ring::leaked(geometry));
     (Channel::new(rings, false), Channel::new(rings, true))
 }
 
@@ -58,8 +62,14 @@ fn long_replies_go_by_cell_and_one_way_traffic_by_the_data_area() {
 #[cfg(not(loom))]
 #[test]
 fn any_interleaving_keeps_each_direction_in_order() {
+    for (data_bytes, is_wide) in [(4096, false), (2048, true)] {
+        interleave(pair_with(Geometry { slots: 4, data_bytes, is_wide }));
+    }
+}
+
+#[cfg(not(loom))]
+fn interleave((a, b): (Channel, Channel)) {
     let mut rng = fastrand::Rng::with_seed(1);
-    let (a, b) = pair(4, 4096);
     let (mut ends, mut sent, mut received) = ([a, b], [0usize; 2], [0usize; 2]);
     let contents = |number: usize| vec![number as u8; number * 37 % [200, 1000][number / 50 % 2]];
     for _ in 0..200_000 {

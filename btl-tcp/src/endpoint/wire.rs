@@ -12,7 +12,7 @@ pub const LIMITS: Limits = Limits {
     frame_bytes: 65 << 10,
     eager_bytes: 64 << 10,
     direct: true,
-    is_copied_in_step: false,
+    pieces: None,
     can_pull: false,
 };
 
