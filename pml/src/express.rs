@@ -88,6 +88,12 @@ impl Pml {
             || self.has_starved_senders())
     }
 
+    /// Whether nothing older can match, and nothing would be kept waiting.
+    #[inline(always)]
+    pub(crate) fn may_receive_at_once(&self, pattern: Pattern) -> bool {
+        !self.has_work() && self.unexpected.has_none_in(pattern.context()) && !self.is_troubled()
+    }
+
     /// Receives the next frame of `from`, if that is a whole message which matches and has at least
     /// `least` bytes. It gives the envelope and the length. See [`Express::take`] for `wait`.
     ///
@@ -102,9 +108,7 @@ impl Pml {
         (into, least): (Plain, usize),
         wait: impl Patience,
     ) -> Option<(Envelope, usize)> {
-        // Nothing older can then match, and nothing is kept waiting.
-        (!self.has_work() && self.unexpected.has_none_in(pattern.context()) && !self.is_troubled())
-            .then_some(())?;
+        self.may_receive_at_once(pattern).then_some(())?;
         let peer = self.peers.get_mut(from)?;
         // SAFETY: as in `express_send`.
         unsafe {

@@ -17,6 +17,7 @@ mod envelope;
 mod express;
 mod failure;
 mod flow;
+mod follow;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod matching;
@@ -38,6 +39,7 @@ use btl::{Sink, Transport};
 pub use envelope::{Context, Envelope, Pattern, Tag};
 pub use express::EXPRESS_SEND_BYTES;
 pub use flow::{Bounds, Relief, Urgency};
+pub use follow::Followed;
 use matching::{PostedQueue, UnexpectedQueue};
 pub use news::News;
 use peer::Peers;

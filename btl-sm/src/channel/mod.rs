@@ -373,14 +373,14 @@ impl Channel {
                 break found;
             }
             let goes_on = wait();
-            if goes_on && self.has_short_pauses {
-                // Or the baton would be taken back from the peer before it has written its reply.
-                std::hint::spin_loop();
-            }
-            // A reply will come in the baton that left last. Asking for it as a writer would, just
-            // before the look, brings it in one trip, ready for the next frame from here.
-            // A long reply takes too long to write, and its stores would queue up behind the loss.
-            if goes_on || self.after_long != self.next_sent {
+            // A long reply takes too long to write, and its stores would queue up behind the baton's loss.
+            if self.after_long != self.next_sent {
+                if goes_on && self.has_short_pauses {
+                    // Or the baton would be taken back from the peer before it has written its reply.
+                    std::hint::spin_loop();
+                }
+                // A reply will come in the baton that left last. Asking for it as a writer would, just
+                // before the look, brings it in one trip, ready for the next frame from here.
                 self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
             }
             goes_on.then_some(())?;

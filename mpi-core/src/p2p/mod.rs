@@ -8,13 +8,13 @@ mod transfer;
 
 use base::{Class, Error, Process, Rank, Result, error};
 use datatype::{Buffer, Plain};
-use pml::{Envelope, Mode, Pattern, RequestId, Tag};
+use pml::{Envelope, Followed, Mode, Pattern, RequestId, Tag};
 pub use probe::{Claim, claim, probe};
 pub use transfer::Transfer;
 
 use crate::collective::words;
 use crate::comm::Plane;
-use crate::engine::{self, Engine, Focus, Link};
+use crate::engine::{self, Engine, Focus, Link, Wait};
 use crate::request::Request;
 use crate::{Communicator, Peer, Status};
 
@@ -124,6 +124,18 @@ impl Link {
     }
 }
 
+impl Engine {
+    /// For a receive with much room and a named source. See [`pml::Pml::follow`].
+    #[inline(always)]
+    fn follow(&mut self, Incoming(wanted, into): &Incoming) -> Option<Followed> {
+        let into = into.as_plain().filter(|plain| plain.size() >= btl::LONG_BYTES)?;
+        let (from, mut vigil) = (wanted.from?, self.vigil(Wait::Spin)?);
+        let Link { pml, net, .. } = &mut self.link;
+        // SAFETY: they are of one engine.
+        unsafe { pml.follow(net, from, wanted.pattern, into, || vigil.goes_on()) }
+    }
+}
+
 /// A receive's status means something even when it failed by truncation.
 pub type Received = (Status, Result<()>);
 
@@ -203,11 +215,18 @@ pub fn receive(message: Option<Incoming>) -> Received {
     #[inline(never)]
     fn in_full(message: Incoming) -> Received {
         let mut engine = engine::lock();
-        let id = engine.link.receive(message);
+        let id = match engine.follow(&message) {
+            Some(Followed::Whole(envelope, len)) => {
+                engine.release();
+                return (Status::of_message(envelope, len), Ok(()));
+            }
+            Some(Followed::Begun(id)) => id,
+            None => engine.link.receive(message),
+        };
         wait(&mut engine, id)
     }
     let Some(Incoming(wanted, into)) = message else { return (Status::NO_PEER, Ok(())) };
-    if let Some(plain) = into.as_plain()
+    if let Some(plain) = into.as_plain().filter(|plain| plain.size() < btl::LONG_BYTES)
         && let Some(status) = engine::lock().catch(wanted.from, wanted.pattern, plain)
     {
         return (status, Ok(()));

@@ -11,7 +11,9 @@ use datatype::{Buffer, Fake};
 use network::{Bug, Item, Network};
 use world::World;
 
-use crate::{Bounds, Context, Envelope, Mode, News, Pattern, Pml, Relief, Tag, Urgency, flow};
+use crate::{
+    Bounds, Context, Envelope, Followed, Mode, News, Pattern, Pml, Relief, Tag, Urgency, flow,
+};
 
 fn run_seeds(count: u64) {
     for seed in 0..count {
@@ -200,4 +202,33 @@ fn a_frame_that_breaks_the_protocol_fails_what_needs_its_sender() {
     pair.net.links[1].push_back(Item::Frame(2, vec![1, 2, 3]));
     pair.settle();
     assert_eq!(pair.pmls[1].take(receive).unwrap().error.unwrap().class(), Class::Intern);
+}
+
+#[test]
+fn a_followed_message_needs_a_request_only_if_its_pieces_stop_coming() {
+    for (capacity, is_whole) in [(50, true), (1, false)] {
+        let Pair { mut net, pmls: [mut sender, mut receiver] } = Pair::new(1000, 0);
+        (net.capacity, net.limits.eager_bytes) = (capacity, 3000);
+        let envelope = Envelope { context: Context(0), source: Rank(0), tag: Tag(0) };
+        let (mut out, mut into) = (Vec::from_iter((0..251).cycle().take(3000)), vec![0; 3000]);
+        // SAFETY: both outlive the requests.
+        let [data, room] =
+            [&mut out, &mut into].map(|it| unsafe { Buffer::contiguous(it.as_mut_ptr(), 3000) });
+        // That gives it a lane.
+        receiver.send(&mut net.port(1), Process(0), envelope, Buffer::empty(), Mode::Standard);
+        sender.send(&mut net.port(0), Process(1), envelope, data, Mode::Standard);
+        let mut follow = |len| {
+            let (port, room) = (&mut net.port(1), room.as_plain().unwrap().slice(0, len));
+            // SAFETY: all ports of one process are alike.
+            unsafe { receiver.follow(port, Process(0), Pattern(envelope), room, || false) }
+        };
+        assert!(follow(2999).is_none());
+        let followed = follow(3000).unwrap();
+        while sender.progress(&mut net.port(0)) | receiver.progress(&mut net.port(1)) {}
+        match followed {
+            Followed::Whole(_, len) => assert!(is_whole && len == 3000),
+            Followed::Begun(id) => assert!(!is_whole && receiver.take(id).unwrap().len == 3000),
+        }
+        assert_eq!(into, out);
+    }
 }

@@ -159,7 +159,10 @@ impl Transport for Port<'_> {
         match bug {
             Some(Bug::Drop) => return Post::Done,
             Some(Bug::Duplicate) => link.push_back(Item::Frame(kind, bytes.clone())),
-            Some(Bug::FlipLastByte) if len > 32 => bytes[len - 1] ^= 1,
+            // Neither in a header, nor in the address that a pull would follow.
+            Some(Bug::FlipLastByte) if len > crate::wire::MOST_HEADER_BYTES + 8 => {
+                bytes[len - 1] ^= 1
+            }
             _ => {}
         }
         link.insert(

@@ -10,7 +10,8 @@ use super::model::{Fate, Message, Model, Wanted};
 use super::network::{Bug, Event, Network};
 use crate::wire::Header;
 use crate::{
-    Bounds, Context, Envelope, MessageId, Mode, Pattern, Pml, RequestId, Status, Tag, Urgency, flow,
+    Bounds, Context, Envelope, Followed, MessageId, Mode, Pattern, Pml, RequestId, Status, Tag,
+    Urgency, flow,
 };
 
 const UNTOUCHED: u8 = 0xEE;
@@ -212,19 +213,30 @@ impl World {
         let (memory, buffer) = Memory::new(self.random_len(), &mut self.rng);
         let (pml, port, pattern) =
             (&mut self.pmls[me], &mut self.net.port(me), Self::pattern(wanted));
-        let caught = buffer.as_plain().and_then(|plain| match wanted.source {
-            // SAFETY: all ports of one process are alike.
-            Some(from) if self.rng.bool() => unsafe {
-                pml.express_receive(port, Process(from as u32), pattern, (plain, 0), || false)
-            },
-            _ => pml.catch(port, pattern, plain, 3),
+        let whole = |(envelope, len)| Followed::Whole(envelope, len);
+        let from = wanted.source.map(|from| Process(from as u32));
+        // SAFETY: all ports of one process are alike.
+        let caught = buffer.as_plain().and_then(|plain| unsafe {
+            let Some(from) = from.filter(|_| self.rng.u8(..4) != 0) else {
+                return pml.catch(port, pattern, plain, 3).map(whole);
+            };
+            if self.rng.bool() {
+                return pml.follow(port, from, pattern, plain, || false);
+            }
+            let received = pml.express_receive(port, from, pattern, (plain, 0), || false)?;
+            let request = self.rng.bool().then(|| pml.as_request(from, received, plain));
+            Some(request.map_or(whole(received), Followed::Begun))
         });
-        let receive = caught.map(|_| self.model.receive(me, wanted));
+        let receive = caught.as_ref().map(|_| self.model.receive(me, wanted));
         self.observe(me);
-        if let Some(((envelope, len), receive)) = caught.zip(receive) {
-            let role = Role::Receive { receive, wanted };
-            let operation = Operation { me, request: RequestId(0), role, memory };
-            self.check(&operation, &Status { envelope, len, cancelled: false, error: None });
+        let Some((caught, receive)) = caught.zip(receive) else { return };
+        let role = Role::Receive { receive, wanted };
+        match caught {
+            Followed::Begun(request) => self.open.push(Operation { me, request, role, memory }),
+            Followed::Whole(envelope, len) => {
+                let operation = Operation { me, request: RequestId(0), role, memory };
+                self.check(&operation, &Status { envelope, len, cancelled: false, error: None });
+            }
         }
     }
 
