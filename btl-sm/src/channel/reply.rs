@@ -5,7 +5,8 @@
 //! trips between the cores in all. One look just after the reply is written, for both, takes one.
 //!
 //! The right delay depends on the cores' distance and on the program, so it is learnt. It travels
-//! with the frames, because two ends that had a delay each would push each other's up.
+//! with the frames, because two ends that had a delay each would push each other's up. For the same
+//! reason it rises only when both were early: an end whose pauses are shorter is early at any delay.
 
 use std::hint::spin_loop;
 
@@ -17,30 +18,39 @@ use crate::ring::Body;
 /// A reply that has not come after so many looks was not nearly ready.
 const LOOKS: u32 = 16;
 
-/// The delay before the first look, in sixty-fourths of the processor's pause.
+/// The delay before the first look, in sixty-fourths of the processor's pause, and whether the last
+/// look was early.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pace(pub u16);
 
 impl Pace {
     const PAUSE: u16 = 64;
-    /// A look in time takes 1 off, so one in 17 is early.
-    const RISE: u16 = 16;
+    const WAS_EARLY: u16 = 1 << 15;
+    /// A look in time takes 1 off.
+    const RISE: u16 = 32;
     /// No reply is held up by more.
     const LONGEST: u16 = 24 * Self::PAUSE;
 
     fn pauses(self) -> u16 {
-        self.0 / Self::PAUSE
+        self.delay() / Self::PAUSE
+    }
+
+    fn delay(self) -> u16 {
+        self.0 & !Self::WAS_EARLY
     }
 
     fn after_reply(self, was_early: bool) -> Self {
-        let next =
-            if was_early { self.0.saturating_add(Self::RISE) } else { self.0.saturating_sub(1) };
-        Self(next.min(Self::LONGEST))
+        let delay = self.delay().min(Self::LONGEST);
+        Self(match (was_early, self.0 & Self::WAS_EARLY != 0) {
+            (true, true) => Self::LONGEST.min(delay + Self::RISE) | Self::WAS_EARLY,
+            (true, false) => delay | Self::WAS_EARLY,
+            (false, _) => delay.saturating_sub(1),
+        })
     }
 
     /// For a frame that is late, or is no such reply.
     fn after_surprise(self) -> Self {
-        Self(self.0 / 2)
+        Self(self.delay() / 2)
     }
 
     fn of(body: &Body) -> Option<Self> {
@@ -115,6 +125,13 @@ mod tests {
             assert!(settled.iter().filter(|&&delay| delay < reply).count() < settled.len() / 10);
         }
         assert_eq!(delays.iter().max(), Some(&24));
+    }
+
+    #[test]
+    fn the_delay_falls_while_only_one_end_is_early() {
+        let pace =
+            (0..4000).fold(Pace(Pace::LONGEST), |pace, turn| pace.after_reply(turn % 2 == 0));
+        assert_eq!(pace, Pace(0));
     }
 
     fn send(channel: &mut Channel, len: usize) {
