@@ -6,6 +6,7 @@
 //!
 //! A processor fetches ahead only while addresses follow each other. So the pieces of a message lie
 //! end to end, across neighbouring cells, and a cell goes with the last frame that lies in it.
+//! Where cells are wide, the unused neighbour that was set aside for a message goes too.
 
 use crate::ring::{LINE, MOST_CELLS, Ring};
 

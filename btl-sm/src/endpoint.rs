@@ -357,7 +357,8 @@ impl Express for SmEndpoint {
         let result = channel.pop_if(
             #[inline(always)]
             || wait.goes_on(),
-            accept,
+            #[inline(always)]
+            |kind, bytes| accept(kind, bytes).inspect(|_| self.attach.note_taken(bytes.len())),
         )?;
         self.host.notify(|| *member, state, || channel.peer_wants_room());
         self.note_busy(1);

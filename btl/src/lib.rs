@@ -42,8 +42,8 @@ pub const PULLED_OUT: &str = "bytes pulled by peers";
 /// The sizes that suit a transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// The longest frame, at least 1 KiB. Longer messages are cut into pieces of this size, unless
-    /// `pieces` says otherwise.
+    /// The longest frame that holds a whole message, at least 1 KiB. Longer messages are cut into
+    /// frames of this size, unless `pieces` says otherwise.
     pub frame_bytes: usize,
     /// The longest message worth sending before its receiver has asked for it.
     pub eager_bytes: usize,
@@ -183,7 +183,7 @@ pub trait Transport {
         None
     }
 
-    /// Posts a frame of `len` bytes, from zero to [`Limits::frame_bytes`], which `fill` writes in
+    /// Posts a frame of `len` bytes, from zero to what its [`Limits`] allow, which `fill` writes in
     /// place. `fill` runs exactly when the result is [`Post::Done`].
     ///
     /// A transport may hold a frame back to gather it with the next, but no longer than until the

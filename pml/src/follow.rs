@@ -1,6 +1,6 @@
 //! A blocking receive that follows an eager message piece by piece, and polls only its sender.
 //!
-//! Like an express one it needs no request, unless the pieces stop coming.
+//! Like an express one it needs no request, unless its patience ends first.
 
 use base::Process;
 use btl::{Express, Transport};

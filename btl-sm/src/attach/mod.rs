@@ -120,6 +120,15 @@ impl Attach {
         false
     }
 
+    /// For a frame that no poll has delivered. No trial runs then.
+    #[inline(always)]
+    pub fn note_taken(&mut self, len: usize) {
+        if len >= btl::LONG_BYTES {
+            std::hint::cold_path();
+            self.arrived_bytes += len as u64;
+        }
+    }
+
     /// For the long frames of one poll. What came from others meanwhile counts too, since it took
     /// this core's time.
     #[inline(never)]

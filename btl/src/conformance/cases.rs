@@ -57,7 +57,7 @@ pub fn frames_of_every_size_arrive_whole_and_in_order<C: Component>() {
     run::<C>(2, |mut rank| {
         let limits = rank.limits(rank.other());
         assert!(limits.frame_bytes >= 1024);
-        let longest = limits.pieces.map_or(0, |pieces| pieces.longest);
+        let longest = limits.pieces.map_or(0, |pieces| pieces.longest + 32);
         let pieces = (limits.frame_bytes..=longest).rev().step_by(61);
         let items: Vec<_> = (0..=limits.frame_bytes).chain(pieces).map(Item::Frame).collect();
         match rank.me {

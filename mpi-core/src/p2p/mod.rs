@@ -226,7 +226,7 @@ pub fn receive(message: Option<Incoming>) -> Received {
         wait(&mut engine, id)
     }
     let Some(Incoming(wanted, into)) = message else { return (Status::NO_PEER, Ok(())) };
-    if let Some(plain) = into.as_plain().filter(|plain| plain.size() < btl::LONG_BYTES)
+    if let Some(plain) = into.as_plain()
         && let Some(status) = engine::lock().catch(wanted.from, wanted.pattern, plain)
     {
         return (status, Ok(()));
