@@ -13,8 +13,10 @@ use std::time::Instant;
 const MARGIN: f32 = 1.1;
 /// Every trial of the slower way begins at a multiple of this count.
 const BEAT: u64 = 32;
-/// Pulls are tried at the powers of four above the beat, and at the multiples of this.
+/// Pulls are tried at the multiples of this, and at the powers of four above the beat.
 const PULL_PERIOD: u64 = 4096;
+/// The latter are left out after pulls have cost so many times as much as frames, or were barred.
+const HOPELESS: f32 = 1.5;
 /// They are also tried once frames have become so much slower: the program does something else.
 const SLOWDOWN: f32 = 1.5;
 /// That has to be found at the two ends of a beat, at least.
@@ -144,6 +146,12 @@ impl Choice {
         }
     }
 
+    /// Whether the last trial has left no doubt.
+    fn is_hopeless(&self) -> bool {
+        let is_dear = self.pull.least() > HOPELESS * self.frames.least();
+        self.pulls_until != 0 && (self.are_pulls_barred || is_dear)
+    }
+
     fn try_pulls_if_due(&mut self) {
         let count = self.messages;
         let is_slow = self.frames.least() > SLOWDOWN * self.frames_since;
@@ -154,7 +162,9 @@ impl Choice {
             self.with_frames.learn(self.with_frames.0[1]);
         } else if count.is_multiple_of(PULL_PERIOD) {
             self.patience = LEAST_PATIENCE.max(self.patience / 2);
-        } else if !(count.is_power_of_two() && count.ilog2().is_multiple_of(2)) {
+        } else if !(count.is_power_of_two() && count.ilog2().is_multiple_of(2))
+            || self.is_hopeless()
+        {
             return;
         }
         (self.pull, self.with_pulls) = (Costs::UNKNOWN, Costs::UNKNOWN);
@@ -232,12 +242,12 @@ mod tests {
     #[test]
     fn pulls_that_slow_the_program_are_given_up_after_a_beat() {
         let program = &mut Program { hidden: 1.5, ..Program::default() };
-        assert_eq!(pulls(program, 10_000, 2.0, 1.0), 5 * BEAT as usize);
+        assert_eq!(pulls(program, 10_000, 2.0, 1.0), 3 * BEAT as usize);
     }
 
     #[test]
     fn the_faster_way_carries_nearly_all() {
-        assert_eq!(pulls(&mut Program::default(), 10_000, 1.0, 2.0), 5 * 4);
+        assert_eq!(pulls(&mut Program::default(), 10_000, 1.0, 2.0), 3 * 4);
         assert_eq!(pulls(&mut Program::default(), 10_000, 1.05, 1.0), 5 * 4);
         assert!(pulls(&mut Program::default(), 10_000, 2.0, 1.0) > 9_600);
     }
@@ -261,6 +271,6 @@ mod tests {
         assert_eq!(pulls(program, 1, 50.0, 2.0) + pulls(program, 10, 1.0, 2.0), 0);
         assert_eq!(pulls(program, 10, 3.0, 2.0), 8);
         assert!(pulls(program, 100, 1.0, 2.0) < BEAT as usize);
-        assert!(pulls(program, 2000, 1.0, 0.5) > 1800);
+        assert!(pulls(program, 14_000, 1.0, 0.5) > 9_600);
     }
 }
