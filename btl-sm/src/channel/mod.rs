@@ -9,6 +9,7 @@
 //! The receiver writes to each slot of the ring that it has read. The sender gets such a line back
 //! sooner than one of which both have a copy.
 
+mod gait;
 mod reply;
 #[cfg(test)]
 pub mod tests;
@@ -18,6 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::cache;
 use btl::Run;
+use gait::Gait;
 use reply::Pace;
 
 use crate::cells::{Cell, Cells, Fit, Place};
@@ -129,6 +131,7 @@ pub struct Channel {
     pace: Pace,
     /// It equals `next_sent` while the last frame was one of many lines, in a cell.
     after_long: u32,
+    gait: Gait,
 }
 
 // SAFETY: it points only into its rings, which are `Send`.
@@ -155,6 +158,7 @@ impl Channel {
             answerable: None,
             pace: Pace::default(),
             after_long: 0,
+            gait: Gait::NEW,
         }
     }
 
@@ -373,8 +377,11 @@ impl Channel {
                 break found;
             }
             let goes_on = wait();
+            if goes_on {
+                self.gait.note_wait(self.next_received / STAMP_STEP);
+            }
             // A long reply takes too long to write, and its stores would queue up behind the baton's loss.
-            if self.after_long != self.next_sent {
+            if self.after_long != self.next_sent && !self.gait.is_brisk {
                 if goes_on && self.has_short_pauses {
                     // Or the baton would be taken back from the peer before it has written its reply.
                     std::hint::spin_loop();
