@@ -113,8 +113,29 @@ static int ranks_exit_abruptly_after_their_sessions(void) {
     return 0;
 }
 
+/* Rank 1 misses rank 0, on another host, and turns to its neighbour, whose end no connection shows.
+ * An agreement does the same when a reset has lost its decision. */
+static int a_rank_misses_one_and_turns_to_another(void) {
+    MPI_Session session;
+    MPI_Comm comm = begin_session(&session);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (rank == 1) {
+        await_event(event_of("left", 0));
+        await_event(event_of("left", 2));
+        CHECK(MPI_Ssend(NULL, 0, MPI_INT, 0, 0, comm) != MPI_SUCCESS);
+        CHECK(MPI_Recv(NULL, 0, MPI_INT, 2, 0, comm, IGNORE) != MPI_SUCCESS);
+        say("survives");
+    }
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+    create_file(event_of("left", rank));
+    _exit(0);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc >= 2);
+    if (strcmp(argv[1], "turns") == 0)
+        return a_rank_misses_one_and_turns_to_another();
     if (strcmp(argv[1], "sessions") == 0)
         return ranks_exit_abruptly_after_their_sessions();
     if (strcmp(argv[1], "barriers") == 0)

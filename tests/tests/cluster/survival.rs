@@ -40,6 +40,14 @@ fn dead_peer_case(case: &str, victim: usize) -> String {
 }
 
 #[test]
+fn a_rank_that_has_missed_one_peer_hears_of_every_departure() {
+    let command = r#"mpiexec -hosts a:1,b:2 "$PARTING" turns"#.to_owned();
+    for outcome in run_each("imitate_ssh", &[command]) {
+        assert!(outcome.code == 0 && outcome.stdout.contains("survives"), "{outcome}");
+    }
+}
+
+#[test]
 fn survivors_on_both_hosts_keep_going() {
     let all = cases(&compile("failures/dead_peer"));
     // The first rank of a host leads it in collectives of two levels.

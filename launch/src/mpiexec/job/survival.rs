@@ -59,6 +59,7 @@ pub(super) struct Survival {
     youth: Option<Deadline>,
     /// For ranks that join later.
     notices: Vec<Notice>,
+    are_departures_news: bool,
     gists: HashSet<(u8, u64, u32)>,
     warnings: HashSet<String>,
     accusations: Vec<Accusation>,
@@ -147,14 +148,25 @@ impl Job {
         }
     }
 
-    /// Until something has failed nobody needs to hear of it, and all would hear of all.
+    /// A rank that has lost a peer may turn to any other, and has to learn if that one has left too.
+    fn publish_departures(&mut self) {
+        if !std::mem::replace(&mut self.survival.are_departures_news, true) {
+            let departed = self.survival.members.values().filter(|it| it.fate == Fate::Left);
+            Vec::from_iter(departed.map(|it| Notice::Gone(it.name)))
+                .into_iter()
+                .for_each(|it| self.publish(it));
+        }
+    }
+
+    /// Until a rank or a connection has failed nobody needs to hear of it, and all would hear of all.
     pub(super) fn note_departure(&mut self, id: Process) {
         let member = self.survival.members.get_mut(&id).filter(|it| it.fate == Fate::Alive);
         let Some(Member { name, fate, .. }) = member else { return };
         let (name, is_accused) = (*name, self.survival.accusations.iter().any(|it| it.whom == id));
         *fate = Fate::Left;
-        if is_accused || self.survival.first.is_some() {
+        if is_accused || self.survival.are_departures_news {
             self.publish(Notice::Gone(name));
+            self.publish_departures();
         }
     }
 
@@ -168,6 +180,7 @@ impl Job {
         match self.survival.members.get(&whom) {
             Some(member) if member.name != who || member.fate == Fate::Left => {
                 self.publish(Notice::Gone(who));
+                self.publish_departures();
             }
             _ if let Some(at) = self.survival.accusations.iter().position(is_mutual) => {
                 let first = self.survival.accusations.remove(at);
@@ -240,10 +253,7 @@ impl Job {
                 Some(Deadline::after(if is_young { LENIENCE } else { Duration::ZERO }));
             survival.end_at = Some(Deadline::after(survival.grace));
         }
-        let departed = survival.members.values().filter(|member| member.fate == Fate::Left);
-        Vec::from_iter(departed.map(|it| Notice::Gone(it.name)))
-            .into_iter()
-            .for_each(|it| self.publish(it));
+        self.publish_departures();
     }
 
     /// Tells every rank, itself too if it lives, that it has failed.
