@@ -54,7 +54,7 @@ pub fn claim_all(bytes: *const [u8]) {
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (2 << 10..=1 << 20).contains(&len) && from.addr().abs_diff(to.addr()) >= len {
+    if x86::LENGTHS.contains(&len) && from.addr().abs_diff(to.addr()) >= len {
         // SAFETY: the caller's promise, and they do not overlap.
         return unsafe { x86::copy_apart(from, to, len) };
     }
@@ -71,11 +71,15 @@ pub fn is_copying_by_string() -> bool {
 }
 
 /// [`copy`] for slices of one length.
-#[inline]
+#[inline(always)]
 pub fn copy_through(to: &mut [u8], from: &[u8]) {
     assert_eq!(to.len(), from.len());
-    // SAFETY: both have that many bytes.
-    unsafe { copy(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+    #[cfg(target_arch = "x86_64")]
+    if x86::LENGTHS.contains(&to.len()) {
+        // SAFETY: both have that many bytes, and one is borrowed uniquely.
+        return unsafe { x86::copy_apart(from.as_ptr(), to.as_mut_ptr(), to.len()) };
+    }
+    to.copy_from_slice(from);
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -83,7 +87,9 @@ mod x86 {
     use std::arch::x86_64::{__cpuid, __m256i};
     use std::mem::MaybeUninit;
     use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+    pub const LENGTHS: std::ops::RangeInclusive<usize> = 2 << 10..=1 << 20;
     const STEP: usize = 2 * super::LINE;
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,19 +114,37 @@ mod x86 {
 
     /// # Safety
     /// As for [`std::ptr::copy_nonoverlapping`], with at least a few lines.
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn copy_apart(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match IS_BY_STRING.load(Relaxed) {
+                true => by_string(from, to, len),
+                false => by_any_means(from, to, len),
+            }
+        }
+    }
+
+    /// Once that is known. Nothing overlaps with the string instruction, so each one around it counts.
+    static IS_BY_STRING: AtomicBool = AtomicBool::new(false);
+
+    #[inline(never)]
+    unsafe fn by_any_means(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: the caller's promise, and the processor has been asked.
         unsafe {
             match *MEANS {
                 Means::Library => std::ptr::copy_nonoverlapping(from, to, len),
                 Means::Vectors => by_vectors(from, to, len),
-                Means::String => by_string(from, to, len),
+                Means::String => {
+                    IS_BY_STRING.store(true, Relaxed);
+                    by_string(from, to, len);
+                }
             }
         }
     }
 
     /// Its stores come in any order, but all before any later one.
+    #[inline(always)]
     unsafe fn by_string(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: it touches `len` bytes of each, and the direction flag is clear in Rust code.
         unsafe {

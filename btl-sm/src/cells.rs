@@ -30,6 +30,14 @@ pub struct Fit {
     pub is_continued: bool,
 }
 
+impl Fit {
+    /// What follows the header begins a cache line.
+    #[inline(always)]
+    pub fn after(header: &[u8], is_continued: bool) -> Self {
+        Self { skip: header.len().wrapping_neg() % LINE, is_continued }
+    }
+}
+
 /// Where a frame begins, and how many cells from there are the receiver's afterwards.
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -44,7 +52,7 @@ pub struct Cells {
     held: [Cell; 2 * MOST_CELLS],
     count: usize,
     /// How many have come since one last left.
-    fresh: usize,
+    fresh: u8,
     /// A cell of which so many bytes are in use. Its neighbour is set aside too.
     open: Option<(Cell, usize)>,
 }
@@ -61,6 +69,12 @@ impl Cells {
 
     pub fn has_any(&self) -> bool {
         self.count != 0 || self.open.is_some()
+    }
+
+    /// Whether there are [some](Self::has_any) for each of so many frames, whatever their lengths.
+    #[inline(always)]
+    pub fn suffice_for(&self, frames: usize) -> bool {
+        self.count >= 2 * frames
     }
 
     /// Gives a frame of `len` bytes its place. There must be [some](Self::has_any).
@@ -91,7 +105,11 @@ impl Cells {
     /// order that the processors' prefetching can follow.
     #[inline(always)]
     fn settle(&mut self) {
-        self.held[self.count - std::mem::take(&mut self.fresh)..self.count].reverse();
+        match std::mem::take(&mut self.fresh).into() {
+            0 | 1 => {}
+            2 => self.held.swap(self.count - 2, self.count - 1),
+            fresh => self.held[self.count - fresh..self.count].reverse(),
+        }
     }
 
     /// The latest, but for the first of several pieces the latest that its neighbour follows.
@@ -99,11 +117,8 @@ impl Cells {
     fn take_first(&mut self, is_continued: bool) -> Cell {
         self.settle();
         let held = &mut self.held[..self.count];
-        if is_continued
-            && let Some(end) = held.windows(2).rposition(|pair| pair[0] == pair[1].after(1))
-        {
-            let loners = held.len() - (end + 2);
-            held.rotate_right(loners);
+        if is_continued && held.last_chunk::<2>().is_some_and(|latest| !is_pair(latest)) {
+            bring_pair_forward(held);
         }
         self.count -= 1;
         self.held[self.count]
@@ -123,13 +138,26 @@ impl Cells {
         for distance in 0..place.given {
             self.held[self.count] = place.first.after(distance);
             self.count += 1;
-            self.fresh += 1;
         }
+        self.fresh += place.given;
     }
 
     #[inline(always)]
     pub fn frame(&self, Place { first, offset, .. }: Place, len: usize) -> *mut [u8] {
         self.rings[usize::from(first.0 & 1)].cell(usize::from(first.0 >> 1), offset as usize, len)
+    }
+}
+
+#[inline(always)]
+fn is_pair(cells: &[Cell]) -> bool {
+    cells[0] == cells[1].after(1)
+}
+
+#[inline(never)]
+fn bring_pair_forward(held: &mut [Cell]) {
+    if let Some(end) = held.windows(2).rposition(is_pair) {
+        let loners = held.len() - (end + 2);
+        held.rotate_right(loners);
     }
 }
 

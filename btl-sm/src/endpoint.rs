@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::barrier::Barrier;
 use base::copier::Copier;
-use base::{Process, Result, error};
+use base::{Process, Result, cache, error};
 use btl::{
     Cards, Endpoint, Express, Flow, Job, Lane, Limits, Patience, Payload, Post, Sink, Transport,
 };
@@ -15,7 +15,7 @@ use crate::cells::Fit;
 use crate::channel::Channel;
 use crate::doorbell::Doorbell;
 use crate::pinned::Pinned;
-use crate::ring::{INLINE_BYTES, LINE};
+use crate::ring::INLINE_BYTES;
 use crate::segment::{Mapping, Segment};
 use crate::sleep::{Sleeper, Watch};
 
@@ -243,9 +243,7 @@ impl Transport for SmEndpoint {
     ) -> Post {
         let place = self.place(to);
         let link = &mut *self.links[place];
-        // The payload begins a cache line.
-        let fit = Fit { skip: header.len().wrapping_neg() % LINE, is_continued };
-        let len = header.len() + payload.size();
+        let (fit, len) = (Fit::after(header, is_continued), header.len() + payload.size());
         let is_taken = if len > INLINE_BYTES && link.channel.has_cell() {
             link.channel.push_to_cells(
                 kind,
@@ -339,6 +337,35 @@ impl Express for SmEndpoint {
             self.host.notify(|| link.member, &link.state, || true);
         }
         is_taken
+    }
+
+    #[inline(always)]
+    unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool {
+        // SAFETY: as in `put`.
+        unsafe { to.0.cast::<Link>().as_mut() }.channel.has_room_in_cells(pieces)
+    }
+
+    #[inline(always)]
+    unsafe fn put_piece(&mut self, to: Lane, kind: u8, frame: [&[u8]; 2], is_continued: bool) {
+        // SAFETY: as in `put`.
+        let (link, [header, payload]) = (unsafe { to.0.cast::<Link>().as_mut() }, frame);
+        let (len, is_long) = (header.len() + payload.len(), payload.len() >= btl::LONG_BYTES);
+        let fit = if is_long { Fit::after(header, is_continued) } else { Fit::default() };
+        let is_taken = match len > INLINE_BYTES {
+            true => link.channel.push_to_cells(
+                kind,
+                len,
+                fit,
+                #[inline(always)]
+                |out| cache::copy_through(after_header(out, header), payload),
+            ),
+            false => link.channel.push_inline(kind, len, |out| {
+                after_header(out, header).copy_from_slice(payload);
+            }),
+        };
+        assert!(is_taken, "there was room");
+        self.host.notify(|| link.member, &link.state, || true);
+        self.note_busy(u32::from(is_long) * LONG_FRAME);
     }
 
     #[inline(always)]

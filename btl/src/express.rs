@@ -48,6 +48,19 @@ pub trait Express {
     /// The lane is one of this transport's, and still good.
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
 
+    /// Whether [`put_piece`](Self::put_piece) may be called so many times in a row.
+    ///
+    /// # Safety
+    /// As for [`put`](Self::put).
+    unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool;
+
+    /// As [`Transport::send_long`](crate::Transport::send_long), for a header and a payload of any
+    /// length. It is never refused.
+    ///
+    /// # Safety
+    /// As for [`put`](Self::put).
+    unsafe fn put_piece(&mut self, to: Lane, kind: u8, frame: [&[u8]; 2], is_continued: bool);
+
     /// Shows the next frame from one peer to `accept`, and removes it if that gives a result.
     /// While there is none, it looks again for as long as `wait` says so.
     ///

@@ -12,6 +12,7 @@ use base::{Placement, Result};
 use crate::call::{Call, Operands};
 use crate::dash::Track;
 use crate::executor::Collective;
+use crate::relay::{Lanes, Relay, Vectors};
 use crate::seat::Board;
 use crate::select::{Needs, select};
 use crate::shape::{Family, Key, Members, SLAB_BYTES, Shape, Site};
@@ -42,6 +43,10 @@ pub struct Cache {
     board: Option<Board>,
     /// Those of the blocking calls that would have used one.
     wishes: u8,
+    /// A barrier's and an allreduce's.
+    relays: [Option<Relay>; 2],
+    /// How many messages a relay has done of the call that is about to begin.
+    head_start: Option<u8>,
 }
 
 impl Cache {
@@ -54,6 +59,8 @@ impl Cache {
             site: OnceCell::new(),
             board: None,
             wishes: 0,
+            relays: [None, None],
+            head_start: None,
         }
     }
 
@@ -85,6 +92,7 @@ impl Cache {
             key.turn = self.board.map_or(0, |board| board.turn);
         }
         if key.is_short()
+            && self.head_start.is_none()
             && let Some(track) = track
             && let Some(idle) = self.bring_forward(&key)
         {
@@ -96,6 +104,23 @@ impl Cache {
             }
         }
         self.bind(key, ManuallyDrop::into_inner(operands), &site).map(Some)
+    }
+
+    /// Does an allreduce of at most [`RELAY_BYTES`](crate::RELAY_BYTES), or without `vectors` a
+    /// barrier, and says whether it has come to the end. If not, that same call must
+    /// [`begin`](Self::begin) next.
+    #[inline(always)]
+    pub fn relay(&mut self, vectors: Option<Vectors>, mut lanes: impl Lanes) -> bool {
+        let Some(relay) = &self.relays[usize::from(vectors.is_some())] else { return false };
+        let Some(done) = relay.run(vectors, &mut lanes) else { return true };
+        std::hint::cold_path();
+        self.head_start = Some(done);
+        false
+    }
+
+    #[cfg(test)]
+    pub(crate) fn has_both_relays(&self) -> bool {
+        self.relays.iter().all(Option::is_some)
     }
 
     /// Makes the idle collective for a call the last, if there is one, and gives its place.
@@ -118,11 +143,13 @@ impl Cache {
         operands: Operands,
         site: &dyn Fn() -> (Site, Option<Placement>),
     ) -> Result<Collective> {
+        let head_start = self.head_start.take();
         let mut collective = match self.bring_forward(&key) {
             Some(last) => self.idle.swap_remove(last),
             None => self.plan(key, site)?,
         };
         collective.bind(operands)?;
+        head_start.inspect(|&messages| collective.skip(messages.into()));
         if let Some(board) = self.board.filter(|_| collective.has_seat()) {
             collective.bind_board(board);
         }
@@ -174,6 +201,9 @@ impl Cache {
             Shape { members, key, list: &self.list, hosts, site, slab_bytes: site.slab_bytes() };
         let row = select(&shape)?;
         let mut collective = Collective::new(key, &self.list, row.plan(&shape));
+        if let Some(relay) = Relay::of(&shape, collective.plan()) {
+            self.relays[usize::from(key.family == Family::Allreduce)] = Some(relay);
+        }
         if let Some(board) = self.board.filter(|_| row.needs == Needs::Board) {
             let plain = Shape { key: Key { has_board: false, ..key }, ..shape };
             collective.take_seat(board, select(&plain)?.plan(&plain));

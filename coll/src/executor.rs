@@ -419,6 +419,17 @@ impl Collective {
         Ok(())
     }
 
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.0.plan
+    }
+
+    /// For one that has not begun, and of which so many messages are done with all that they bring.
+    pub(crate) fn skip(&mut self, messages: usize) {
+        let is_message = |step: &Step| matches!(step, Step::Send { .. } | Step::Receive { .. });
+        let mut places = self.0.plan.steps.iter().enumerate().filter(|(_, step)| is_message(step));
+        self.0.next = places.nth(messages).expect("a relay has its plan's messages").0;
+    }
+
     pub(crate) fn wish(&mut self) -> &mut u8 {
         &mut self.0.wish
     }

@@ -4,7 +4,8 @@
 //! selects an algorithm for the shape, and the algorithm writes this rank's *plan*: sends,
 //! receives, copies and reductions over symbolic buffers. A [`Collective`] runs a plan over a
 //! [`Port`], and a [`Cache`] keeps it for the next call of that shape. A short one that has run
-//! before first goes as far as it can over a [`Track`], which needs no requests.
+//! before first goes as far as it can over a [`Track`], which needs no requests. The shortest
+//! do without even their plan, and are *relayed* over [`Lanes`].
 //!
 //! Plans count in packed bytes, so ranks whose datatypes differ still agree on them. Every
 //! reduction keeps rank order, so nothing here asks whether an operation commutes.
@@ -33,6 +34,7 @@ mod dash;
 mod executor;
 mod plan;
 mod port;
+mod relay;
 mod roll;
 mod scratch;
 mod seat;
@@ -47,6 +49,7 @@ pub use call::{Blocks, Call, Neighbours, Operation, Root};
 pub use dash::Track;
 pub use executor::{Collective, Progress};
 pub use port::{Peer, Port};
+pub use relay::{Lanes, RELAY_BYTES, Vectors, relay_kind};
 pub use roll::Roll;
 pub use seat::board_bytes;
 pub use shape::{Members, Site};

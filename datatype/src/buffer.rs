@@ -35,6 +35,8 @@ pub struct Plain {
 }
 
 impl Plain {
+    pub const EMPTY: Self = Self { base: std::ptr::dangling_mut(), len: 0 };
+
     #[inline(always)]
     pub fn size(self) -> usize {
         self.len
@@ -45,6 +47,11 @@ impl Plain {
     #[inline(always)]
     pub unsafe fn new(base: *mut u8, len: usize) -> Self {
         Self { base, len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(self) -> *mut u8 {
+        self.base
     }
 
     /// As [`Buffer::slice`].

@@ -1,9 +1,12 @@
 //! What an export with the flag `express` tries before it decodes anything. See
-//! [`mpi_core::express`]. Each function has the name of the body that it stands before.
+//! [`mpi_core::express`]. Each function has the name of the body that it stands before, and an `i`
+//! in front for a collective's non-blocking form.
 
 use std::ffi::c_int;
 
+use coll::Form;
 use mpi_core::express::{self, Message};
+use mpi_core::op::Operator;
 use mpi_core::request::Request;
 use mpi_core::types::Type;
 use mpi_core::{Communicator, lifecycle};
@@ -26,7 +29,7 @@ fn message(
 /// # Safety
 /// All are the program's arguments.
 #[inline(always)]
-pub unsafe fn send(
+pub unsafe fn send<const IS_LONG: bool>(
     buf: Address,
     count: Count<impl Int>,
     datatype: Handle<Type>,
@@ -35,13 +38,13 @@ pub unsafe fn send(
     comm: Handle<Communicator>,
 ) -> Option<()> {
     // SAFETY: the caller's promise.
-    unsafe { express::send(message((buf, count, datatype), to, comm), tag.0) }
+    unsafe { express::send::<IS_LONG>(message((buf, count, datatype), to, comm), tag.0) }
 }
 
 /// # Safety
 /// As for [`send`].
 #[inline(always)]
-pub unsafe fn isend(
+pub unsafe fn isend<const IS_LONG: bool>(
     buf: Address,
     count: Count<impl Int>,
     datatype: Handle<Type>,
@@ -53,7 +56,8 @@ pub unsafe fn isend(
     // SAFETY: the caller's promise.
     unsafe {
         let request = Out::if_given(request)?;
-        send(buf, count, datatype, to, tag, comm).map(|()| request.set(Request::DONE.into()))
+        send::<IS_LONG>(buf, count, datatype, to, tag, comm)
+            .map(|()| request.set(Request::DONE.into()))
     }
 }
 
@@ -142,4 +146,62 @@ pub unsafe fn testany(
     index.set(MPI_UNDEFINED);
     flag.set(0);
     Some(())
+}
+
+/// # Safety
+/// As for [`send`].
+#[inline(always)]
+pub unsafe fn barrier(comm: Handle<Communicator>) -> Option<()> {
+    express::barrier(comm, Form::Blocking)
+}
+
+/// # Safety
+/// As for [`send`].
+#[inline(always)]
+pub unsafe fn ibarrier(comm: Handle<Communicator>, request: *mut Handle<Request>) -> Option<()> {
+    // SAFETY: the caller's promise.
+    let request = unsafe { Out::if_given(request) }?;
+    express::barrier(comm, Form::Background).map(|()| request.set(Request::DONE.into()))
+}
+
+#[inline(always)]
+fn buffers(sendbuf: Address, recvbuf: Address) -> (Option<*mut u8>, *mut u8) {
+    ((!sendbuf.is_in_place()).then(|| sendbuf.pointer()), recvbuf.pointer())
+}
+
+/// # Safety
+/// As for [`send`].
+#[inline(always)]
+pub unsafe fn allreduce(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: Count<impl Int>,
+    datatype: Handle<Type>,
+    op: Handle<Operator>,
+    comm: Handle<Communicator>,
+) -> Option<()> {
+    let items = (count.0.wide() as isize, datatype);
+    // SAFETY: the caller's promise.
+    unsafe { express::allreduce(buffers(sendbuf, recvbuf), items, op, comm, Form::Blocking) }
+}
+
+/// # Safety
+/// As for [`send`].
+#[inline(always)]
+pub unsafe fn iallreduce(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: Count<impl Int>,
+    datatype: Handle<Type>,
+    op: Handle<Operator>,
+    comm: Handle<Communicator>,
+    request: *mut Handle<Request>,
+) -> Option<()> {
+    let items = (count.0.wide() as isize, datatype);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let request = Out::if_given(request)?;
+        express::allreduce(buffers(sendbuf, recvbuf), items, op, comm, Form::Background)
+            .map(|()| request.set(Request::DONE.into()))
+    }
 }

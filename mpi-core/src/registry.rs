@@ -397,6 +397,19 @@ impl Express for Transports {
     }
 
     #[inline(always)]
+    unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool {
+        // SAFETY: as in `put`.
+        unsafe { self.sm.as_mut().unwrap_unchecked().has_room(to, pieces) }
+    }
+
+    #[inline(always)]
+    unsafe fn put_piece(&mut self, to: Lane, kind: u8, frame: [&[u8]; 2], is_continued: bool) {
+        // SAFETY: as in `put`.
+        unsafe { self.sm.as_mut().unwrap_unchecked().put_piece(to, kind, frame, is_continued) };
+        self.meters.sm.sent += (frame[0].len() + frame[1].len()) as u64;
+    }
+
+    #[inline(always)]
     unsafe fn take<R>(
         &mut self,
         from: Lane,

@@ -3,16 +3,36 @@
 //! Each method does all of an operation or none of it. Whatever is unusual is left to the general
 //! form, which the caller then uses.
 
+use std::ops::Range;
+
 use base::Process;
 use btl::{EXPRESS_BYTES, Express, Lane, Patience, Run, Transport};
 use datatype::Plain;
 
 use crate::request::{Owner, Phase, Request};
 use crate::wire::{self, Header};
-use crate::{Envelope, Pattern, Pml, RequestId, flow};
+use crate::{Envelope, Pattern, Pml, RequestId, flow, send};
 
 /// The longest message that [`Pml::express_send`] takes.
 pub const EXPRESS_SEND_BYTES: usize = EXPRESS_BYTES - wire::EAGER_BYTES;
+
+/// # Safety
+/// As for [`Express::put_piece`].
+#[inline(always)]
+unsafe fn put_piece(
+    net: &mut impl Express,
+    to: Lane,
+    header: Header,
+    bytes: &[u8],
+    piece: Range<usize>,
+) {
+    let (mut front, is_continued) = ([0; wire::MOST_HEADER_BYTES], piece.end < bytes.len());
+    header.write(&mut front);
+    // SAFETY: the caller's promise.
+    unsafe {
+        net.put_piece(to, header.kind(), [&front[..header.len()], &bytes[piece]], is_continued)
+    }
+}
 
 impl Pml {
     /// A standard send.
@@ -45,6 +65,45 @@ impl Pml {
             )
         };
         is_posted.then_some(())
+    }
+
+    /// The same for any longer message that is eager.
+    ///
+    /// # Safety
+    /// As for [`express_send`](Self::express_send).
+    #[inline(always)]
+    pub unsafe fn express_send_long(
+        &mut self,
+        net: &mut impl Express,
+        to: Process,
+        envelope: Envelope,
+        data: Plain,
+    ) -> Option<()> {
+        let (len, bytes) = (data.size(), data.bytes());
+        (len > EXPRESS_SEND_BYTES && !self.is_troubled()).then_some(())?;
+        let (peer, lane) = self.peers.lane(to)?;
+        let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
+        let credit = peer.credit.checked_sub(flow::cost(len))?;
+        let is_whole = len <= limits.frame_bytes - wire::EAGER_BYTES;
+        let pieces = if is_whole { 1 } else { send::most_pieces(len, limits) };
+        // SAFETY: as in `express_send`.
+        unsafe { net.has_room(lane, pieces) }.then(|| peer.credit = credit)?;
+        // SAFETY: the same, and there is room.
+        unsafe {
+            if is_whole {
+                put_piece(net, lane, Header::Eager { envelope }, bytes, 0..len);
+                return Some(());
+            }
+            let (first, more) = (Header::First { envelope, len }, Header::More {});
+            let mut done = send::next_piece(len, 0, first, limits);
+            put_piece(net, lane, first, bytes, 0..done);
+            while done < len {
+                let end = done + send::next_piece(len, done, more, limits);
+                put_piece(net, lane, more, bytes, done..end);
+                done = end;
+            }
+        }
+        Some(())
     }
 
     /// Posts a receive.
@@ -122,6 +181,38 @@ impl Pml {
                     let is_it = pattern.matches(&envelope) && payload.len() >= least;
                     (is_it && into.unpack_if_room(payload)).then(|| peer.owed = owed)?;
                     Some((envelope, payload.len()))
+                },
+            )
+        }
+    }
+
+    /// The same for a message of exactly this envelope and length, which it only shows to `look`.
+    ///
+    /// # Safety
+    /// As for [`express_send`](Self::express_send), and `look` does not write the bytes or keep them.
+    #[inline(always)]
+    pub unsafe fn express_view(
+        &mut self,
+        net: &mut impl Express,
+        from: Process,
+        (envelope, len): (Envelope, usize),
+        wait: impl Patience,
+        look: impl FnOnce(Plain),
+    ) -> Option<()> {
+        self.may_receive_at_once(Pattern(envelope)).then_some(())?;
+        let peer = self.peers.get_mut(from)?;
+        let owed = self.flow.owed_after(peer, len)?;
+        // SAFETY: as in `express_send`, and the caller's promise.
+        unsafe {
+            net.take(
+                peer.lane?,
+                wait,
+                #[inline(always)]
+                |kind, bytes| {
+                    let payload = wire::read_eager_of(&envelope, kind, bytes)?;
+                    (payload.len() == len).then(|| peer.owed = owed)?;
+                    look(Plain::new(payload.as_ptr().cast_mut(), len));
+                    Some(())
                 },
             )
         }

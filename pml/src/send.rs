@@ -56,6 +56,10 @@ fn post_long(
 }
 
 fn post_bytes(net: &mut impl Transport, to: Process, header: Header, bytes: &[u8]) -> bool {
+    if bytes.len() < btl::LONG_BYTES {
+        let fill = |out: &mut [u8]| header.write(out).copy_from_slice(bytes);
+        return net.send(to, header.kind(), header.len() + bytes.len(), fill) == Post::Done;
+    }
     // SAFETY: it is only packed, and only during this call.
     let data = unsafe { Buffer::contiguous(bytes.as_ptr().cast_mut(), bytes.len()) };
     post(net, to, header, &data, 0, bytes.len())
@@ -69,11 +73,18 @@ fn share(len: usize, room: usize) -> usize {
 
 /// How long the next piece is of a message of `len` bytes, of which `done` have left.
 #[inline(always)]
-fn next_piece(len: usize, done: usize, header: Header, limits: Limits) -> usize {
+pub(crate) fn next_piece(len: usize, done: usize, header: Header, limits: Limits) -> usize {
     let room = limits.frame_bytes - header.len();
     // The receiver begins sooner on a short one, and each is then ready before it is wanted.
     let grown = |Pieces { first, longest }| longest.min(first.min(len / 2 + 63) + done / 2);
     share(len - done, limits.pieces.filter(|_| len > room).map_or(room, grown))
+}
+
+/// No message of this length has more.
+#[inline(always)]
+pub(crate) fn most_pieces(len: usize, limits: Limits) -> usize {
+    let least = limits.pieces.map_or(limits.frame_bytes / 2, |pieces| pieces.first);
+    (len >> least.ilog2()) + 3
 }
 
 /// Scattered data is copied so slowly that a long piece would only keep the other end waiting.
@@ -431,5 +442,35 @@ impl<T: Transport> Link<'_, T> {
             self.requests.complete(id);
         }
         last
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_message_has_more_pieces_than_its_bound() {
+        let pieces = |first, longest| Some(Pieces { first, longest });
+        let (narrow, wide) = (pieces(2048, 4096), pieces(16 << 10, 32 << 10));
+        for (frame_bytes, pieces) in [(1024, None), (4160, narrow), (16_448, wide)] {
+            let limits =
+                Limits { frame_bytes, pieces, eager_bytes: 0, direct: false, can_pull: false };
+            for len in 1..=64 << 10 {
+                let first = Header::First {
+                    envelope: Envelope {
+                        context: crate::Context(0),
+                        source: base::Rank(0),
+                        tag: crate::Tag(0),
+                    },
+                    len,
+                };
+                let next = |&done: &usize| {
+                    (done < len).then(|| done + next_piece(len, done, Header::More {}, limits))
+                };
+                let ends = std::iter::successors(Some(next_piece(len, 0, first, limits)), next);
+                assert!(ends.count() <= most_pieces(len, limits), "{len} bytes in {limits:?}");
+            }
+        }
     }
 }

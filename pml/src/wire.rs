@@ -16,33 +16,29 @@ trait Field: Sized {
     fn read(bytes: &mut &[u8]) -> Option<Self>;
 }
 
-impl Field for u32 {
-    const BYTES: usize = 4;
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl Field for $type {
+            const BYTES: usize = size_of::<Self>();
 
-    #[inline(always)]
-    fn write(self, out: &mut &mut [u8]) {
-        out.split_off_mut(..4).expect("room for the header").copy_from_slice(&self.to_le_bytes());
-    }
+            #[inline(always)]
+            fn write(self, out: &mut &mut [u8]) {
+                let (front, rest) =
+                    std::mem::take(out).split_first_chunk_mut().expect("room for the header");
+                (*front, *out) = (self.to_le_bytes(), rest);
+            }
 
-    #[inline(always)]
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        bytes.split_off(..4)?.try_into().ok().map(Self::from_le_bytes)
-    }
+            #[inline(always)]
+            fn read(bytes: &mut &[u8]) -> Option<Self> {
+                let (front, rest) = bytes.split_first_chunk()?;
+                *bytes = rest;
+                Some(Self::from_le_bytes(*front))
+            }
+        }
+    )*};
 }
 
-impl Field for u64 {
-    const BYTES: usize = 8;
-
-    #[inline(always)]
-    fn write(self, out: &mut &mut [u8]) {
-        out.split_off_mut(..8).expect("room for the header").copy_from_slice(&self.to_le_bytes());
-    }
-
-    #[inline(always)]
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        bytes.split_off(..8)?.try_into().ok().map(Self::from_le_bytes)
-    }
-}
+integers!(u32, u64);
 
 macro_rules! sent_as {
     ($($type:ty as $integer:ty: $to:expr, $from:expr;)*) => {$(

@@ -246,6 +246,18 @@ impl Channel {
         self.cells.has_any()
     }
 
+    /// Whether so many frames in a row will all be [pushed to cells](Self::push_to_cells).
+    #[inline(always)]
+    pub fn has_room_in_cells(&mut self, frames: usize) -> bool {
+        let slots = |it: &Self| it.claimed.wrapping_sub(it.written.slots) as usize;
+        self.cells.suffice_for(frames) && {
+            if slots(self) < frames {
+                self.claim_slots();
+            }
+            slots(self) >= frames
+        }
+    }
+
     /// A slot that the peer has finished with, and that is then to be published.
     #[inline(always)]
     fn take_slot(&mut self) -> Option<NonNull<Slot>> {

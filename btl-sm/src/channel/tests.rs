@@ -61,6 +61,25 @@ fn long_replies_go_by_cell_and_one_way_traffic_by_the_data_area() {
 
 #[cfg(not(loom))]
 #[test]
+fn room_that_was_promised_in_cells_is_there_for_frames_of_any_length() {
+    let (a, b) = pair_with(Geometry { slots: 16, data_bytes: 256 << 10, is_wide: true });
+    let (mut rng, mut ends, mut answers) = (fastrand::Rng::with_seed(1), [a, b], [0; 2]);
+    for _ in 0..20_000 {
+        let (end, frames) = (&mut ends[rng.usize(..2)], rng.usize(1..=6));
+        (0..rng.usize(..6)).for_each(|_| _ = end.pop(|_, _| ()));
+        let has_room = end.has_room_in_cells(frames);
+        answers[usize::from(has_room)] += 1;
+        for _ in (0..frames).filter(|_| has_room) {
+            let fit = Fit { skip: rng.usize(..LINE), is_continued: rng.bool() };
+            let len = rng.usize(INLINE_BYTES + 1..=32 << 10);
+            assert!(end.has_cell() && end.push_to_cells(0, len, fit, |_| ()));
+        }
+    }
+    assert!(answers.iter().all(|&count| count > 1000), "{answers:?}");
+}
+
+#[cfg(not(loom))]
+#[test]
 fn any_interleaving_keeps_each_direction_in_order() {
     for (data_bytes, is_wide) in [(4096, false), (2048, true)] {
         interleave(pair_with(Geometry { slots: 4, data_bytes, is_wide }));

@@ -254,14 +254,14 @@ fn the_executor_goes_on_from_wherever_a_dash_has_stopped() {
     assert!(whole_dashes > 1000, "only {whole_dashes} came to the end");
 }
 
-fn form(family: Family, size: usize) -> Vec<(&'static Row, Case)> {
+pub(super) fn form(family: Family, size: usize) -> Vec<(&'static Row, Case)> {
     forms(size, None)
         .into_iter()
         .filter(|(row, case)| row.family == family && !case.in_place)
         .collect()
 }
 
-fn buffer_of<T>(data: &mut [T]) -> Buffer {
+pub(super) fn buffer_of<T>(data: &mut [T]) -> Buffer {
     // SAFETY: each test keeps its data until its collectives are done.
     unsafe { Buffer::contiguous(data.as_mut_ptr().cast(), size_of_val(data)) }
 }

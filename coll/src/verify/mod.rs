@@ -10,4 +10,5 @@ mod execution;
 mod network;
 mod planted;
 mod proofs;
+mod relays;
 mod selection;

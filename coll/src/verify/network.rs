@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use base::{Error, Result, Slab, error};
+use base::{Error, Rank, Result, Slab, error};
 use datatype::{Buffer, Plain};
 use fastrand::Rng;
 
 use super::case::Case;
-use crate::{Collective, Peer, Port, Progress, Track, UserReduction};
+use crate::{Collective, Lanes, Peer, Port, Progress, Track, UserReduction};
 
 enum Message {
     Buffered(Vec<u8>),
@@ -185,5 +185,18 @@ impl Track for View<'_> {
 
     fn dally(&mut self, roll: &crate::Roll) -> bool {
         self.0.dally(roll)
+    }
+}
+
+impl Lanes for View<'_> {
+    fn send(&mut self, to: Rank, data: Plain) -> bool {
+        Track::send(self, Peer::Local(to), data)
+    }
+
+    fn receive(&mut self, from: Rank, len: usize, take: impl FnOnce(Plain)) -> bool {
+        let mut bytes = vec![0; len];
+        // SAFETY: the vector outlives its use.
+        let into = unsafe { Plain::new(bytes.as_mut_ptr(), len) };
+        Track::receive(self, Peer::Local(from), into).then(|| take(into)).is_some()
     }
 }

@@ -83,6 +83,10 @@ unsafe fn portable<T: Copy, C: Combine<T>>(
     bytes: usize,
 ) {
     const BATCH: usize = 128;
+    if bytes == size_of::<T>() {
+        // SAFETY: the same contract. The usual short vector is spared the set-up of two loops.
+        return unsafe { plain::<T, C>(left, right, out, size_of::<T>()) };
+    }
     let whole = bytes - bytes % BATCH;
     // SAFETY: each batch, and the rest, lie within `bytes`.
     unsafe {

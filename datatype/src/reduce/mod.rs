@@ -16,7 +16,7 @@ use std::mem::MaybeUninit;
 use base::device::STAGE_BYTES;
 
 use crate::basic::Basic;
-use crate::buffer::{BOUNCE_BYTES, Buffer};
+use crate::buffer::{BOUNCE_BYTES, Buffer, Plain};
 use loops::{Isa, Loop};
 
 macro_rules! ops {
@@ -97,6 +97,14 @@ impl Kernel {
             (Some(a), Some(b), Some(out)) => unsafe { (self.run)(a, b, out, left.len()) },
             _ => self.combine_scattered(left, right, out),
         }
+    }
+
+    /// The same, with no layout to ask about.
+    #[inline(always)]
+    pub fn combine_plain(self, left: Plain, right: Plain, out: Plain) {
+        assert!(left.size() <= right.size().min(out.size()), "the left operand is the longest");
+        // SAFETY: as in `combine`.
+        unsafe { (self.run)(left.start(), right.start(), out.start(), left.size()) }
     }
 
     #[inline(never)]

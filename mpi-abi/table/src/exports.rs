@@ -47,19 +47,24 @@ fn export(function: &Function, abi: Abi) -> String {
         true => format!("crate::bodies::{}", function.body),
         false => format!("crate::bodies::{}::{}", function.chapter, function.body),
     };
-    let names = function.parameters.iter().map(|parameter| format!("r#{}, ", parameter.name));
-    let names: String = names.collect();
+    let names = function.all_parameters();
+    let names: String = names.iter().map(|parameter| format!("r#{}, ", parameter.name)).collect();
     let (returns, call) = match function.returns {
         Some(meaning) => (meaning.types.rust, format!("{body}({names})")),
-        // `black_box` rules out a tail call: a long wait reads the export's name off the stack.
-        None if function.has_flag("express") => {
-            let (express, call) = (&function.body, checked_call(function, &body));
-            let in_full = format!("unsafe fn in_full({parameters}) -> c_int {{ {call} }}");
-            let choice = format!(
-                "if crate::express::{express}({names}).is_some() {{ 0 }} \
-                 else {{ std::hint::cold_path(); std::hint::black_box(in_full({names})) }}"
-            );
-            ("c_int", format!("#[inline(never)]\n    {in_full}\n    unsafe {{ {choice} }}"))
+        None if function.has_flag("express") && function.form != Some(Form::Persistent) => {
+            let prefix = if function.form == Some(Form::Immediate) { "i" } else { "" };
+            let tries: &[&str] =
+                if function.has_flag("long") { &["::<true>", "::<false>"] } else { &[""] };
+            // `black_box` rules out a tail call: a long wait reads the export's name off the stack.
+            let put_before = |rest: String, length: &&str| {
+                format!(
+                    "#[inline(never)]\n    unsafe fn in_full({parameters}) -> c_int {{ {rest} }}\n    \
+                     unsafe {{ if crate::express::{prefix}{}{length}({names}).is_some() {{ 0 }} \
+                     else {{ std::hint::cold_path(); std::hint::black_box(in_full({names})) }} }}",
+                    function.body
+                )
+            };
+            ("c_int", tries.iter().fold(checked_call(function, &body), put_before))
         }
         None => ("c_int", checked_call(function, &body)),
     };

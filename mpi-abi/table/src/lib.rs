@@ -23,7 +23,9 @@
 //! A row with a meaning that has a large form also yields `Name_c`. The flags are:
 //!
 //! - `anytime`: it may be called before `MPI_Init` and after `MPI_Finalize`.
-//! - `express`: `mpi_abi::express` has a function of the body's name, which is tried first.
+//! - `express`: `mpi_abi::express` has a function of the body's name, which is tried first. With
+//!   `forms`, `Iname` has one too.
+//! - `long`: that function is tried for a short message and then for a long one, each on its own.
 //! - `forms`: it also yields `Iname` and `Name_init`, and the body gets a last argument, `Form`.
 //! - `c_only`: it has no Fortran binding.
 //! - `old`: where C has an address, Fortran has a default INTEGER, and `mpi_f08` lacks it.

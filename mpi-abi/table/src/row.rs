@@ -137,7 +137,7 @@ fn row(chapter: &'static str, text: &'static str) -> Option<Function> {
             "->" => function.returns = Some(meaning::find(words.next()?)?),
             "=" => function.body = words.next()?.to_owned(),
             "anytime" | "c_only" | "forms" | "old" | "small" | "removed" | "tool" | "unopened"
-            | "variadic" | "express" => function.flags.push(word),
+            | "variadic" | "express" | "long" => function.flags.push(word),
             _ => return None,
         }
     }

@@ -21,10 +21,13 @@ use crate::types::Type;
 use crate::{Comm, Communicator, Peer, Shared, Status};
 
 mod float_mode;
+mod haste;
 mod own;
+mod relay;
 mod sharing;
 mod track;
 
+use haste::Haste;
 pub(crate) use own::words;
 pub use own::{
     allgather, allgather_outcomes, alltoall, any, barrier, barrier_after, share_outcome,
@@ -35,9 +38,9 @@ use track::Track;
 pub(crate) struct State {
     cache: Cache,
     board: Option<sharing::Board>,
-    calls: u32,
-    /// Non-blocking calls that are yet to do without a glance, since the last was in vain.
-    hasty_calls: u8,
+    /// That of the last call with a request.
+    tag: Tag,
+    haste: Haste,
     /// Why one was abandoned. What it left over would match the next one's receives.
     broken: Option<Error>,
 }
@@ -46,12 +49,16 @@ pub(crate) struct State {
 const PERSISTENT: u32 = 1 << 30;
 /// Those of blocking ones are below this.
 const BLOCKING: u32 = u8::MAX as u32 + 1;
-/// Ranks that do not call in step waste a glance only once in so many calls.
-const HASTY_CALLS: u8 = 31;
 
 impl State {
     pub(crate) fn new(members: Members) -> Self {
-        Self { cache: Cache::new(members), board: None, calls: 0, hasty_calls: 0, broken: None }
+        let (cache, haste) = (Cache::new(members), Haste::default());
+        Self { cache, board: None, tag: Tag(BLOCKING), haste, broken: None }
+    }
+
+    #[inline(always)]
+    fn next_tag(&self) -> Tag {
+        Tag(if self.tag.0 + 1 == PERSISTENT { BLOCKING } else { self.tag.0 + 1 })
     }
 }
 
@@ -256,13 +263,11 @@ pub fn submit(
     life: Life,
 ) -> Result<Request> {
     let (call, mut engine) = (ManuallyDrop::new(call), engine::lock());
-    let is_hasty = comm.collectives.get(&mut engine.link).hasty_calls != 0;
-    let wait = if is_hasty { Wait::Never } else { Wait::Glance };
+    let wait = comm.collectives.get(&mut engine.link).haste.wait();
     let vigil = engine.vigil(wait).filter(|_| life == Life::Once);
-    let has_glanced = vigil.is_some() && !is_hasty;
+    let wait = if vigil.is_some() { wait } else { Wait::Never };
     let (state, pml, net) = comm.collectives.get_with(&mut engine.link);
-    let calls = (state.calls + 1) % (PERSISTENT - BLOCKING);
-    let tag = Tag(BLOCKING + calls);
+    let tag = state.next_tag();
     let track = Track::new(comm, Some(tag), vigil, pml, net);
     let rest = state.cache.begin(
         ManuallyDrop::into_inner(call),
@@ -270,11 +275,8 @@ pub fn submit(
         || site_of(comm),
         track,
     )?;
-    state.calls = calls;
-    state.hasty_calls = match has_glanced && rest.is_some() {
-        true => HASTY_CALLS,
-        false => state.hasty_calls.saturating_sub(1),
-    };
+    state.tag = tag;
+    state.haste.note(wait, rest.is_none());
     let Some(collective) = rest else { return Ok(Request::DONE) };
     leave_to_task(engine, comm, (collective, tag), reduction, life)
 }

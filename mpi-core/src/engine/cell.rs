@@ -25,6 +25,17 @@ impl<T> EngineCell<T> {
         unsafe { &mut *self.0.get() }
     }
 
+    /// For a caller that goes on using the engine.
+    ///
+    /// # Safety
+    /// It keeps the engine, and opens this cell no more, for as long as it uses the result.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref)]
+    pub(crate) unsafe fn get_beside(&self, _link: &mut Link) -> &mut T {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *self.0.get() }
+    }
+
     /// With the parts of the engine that send and receive, which open no cell.
     #[inline(always)]
     pub fn get_with<'a>(

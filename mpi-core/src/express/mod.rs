@@ -8,12 +8,14 @@ mod recent;
 
 use base::{Process, Rank};
 use btl::Transport;
+use coll::{Form, Vectors};
 use datatype::Plain;
 use pml::{Envelope, Pattern, Tag};
 pub(crate) use recent::Recent;
 pub use recent::{Message, Name};
 
 use crate::engine::{self, Engine, Link, Wait};
+use crate::op::Operator;
 use crate::request::Request;
 use crate::types::Type;
 use crate::{Communicator, Status};
@@ -21,24 +23,30 @@ use crate::{Communicator, Status};
 /// A receive with more room expects a message that takes several frames, or an offer.
 const MOST_RECEIVED_BYTES: usize = btl::LONG_BYTES - 1;
 
-/// A standard send, which is then complete.
+/// A standard send, which is then complete. It is of a few words, or of more if it `IS_LONG`.
 ///
 /// # Safety
 /// The message's items are valid until the operation is complete.
 #[inline(always)]
-pub unsafe fn send(
+pub unsafe fn send<const IS_LONG: bool>(
     message: Message<impl Name<Type>, impl Name<Communicator>>,
     tag: i32,
 ) -> Option<()> {
     engine::briefly(
         #[inline(always)]
         |Engine { link: Link { pml, net, .. }, recent, .. }| {
+            let most = if IS_LONG { isize::MAX as usize } else { pml::EXPRESS_SEND_BYTES };
             // SAFETY: the caller's promise.
-            let (data, to) = unsafe { recent.resolve(&message, pml::EXPRESS_SEND_BYTES) }?;
+            let (data, to) = unsafe { recent.resolve(&message, most) }?;
             let tag = Tag(tag.try_into().ok()?);
             let envelope = Envelope { context: recent.context, source: recent.rank, tag };
             // SAFETY: they are of one engine.
-            unsafe { pml.express_send(net, to, envelope, data) }
+            unsafe {
+                match IS_LONG {
+                    true => pml.express_send_long(net, to, envelope, data),
+                    false => pml.express_send(net, to, envelope, data),
+                }
+            }
         },
     )
 }
@@ -77,6 +85,46 @@ pub unsafe fn receive(
             // SAFETY: the caller's promise.
             let (into, from) = unsafe { engine.recent.resolve(&message, MOST_RECEIVED_BYTES) }?;
             engine.receive_at_once(from, engine.pattern_if_valid(message.peer, tag)?, into, false)
+        },
+    )
+}
+
+/// After `None`, the general form goes on from where this has stopped.
+#[inline(always)]
+pub fn barrier(comm: impl Name<Communicator>, form: Form) -> Option<()> {
+    engine::briefly(
+        #[inline(always)]
+        |engine| {
+            let comm = engine.recent.recall_comm(comm)?;
+            engine.relay(comm, None, form)
+        },
+    )
+}
+
+/// As [`barrier`]. In place there is no `input`.
+///
+/// # Safety
+/// Both buffers' items are valid.
+#[inline(always)]
+pub unsafe fn allreduce(
+    (input, output): (Option<*mut u8>, *mut u8),
+    (count, datatype): (isize, impl Name<Type>),
+    op: impl Name<Operator>,
+    comm: impl Name<Communicator>,
+    form: Form,
+) -> Option<()> {
+    (count > 0 && input != Some(output)).then_some(())?;
+    engine::briefly(
+        #[inline(always)]
+        |engine| {
+            let recent = &mut engine.recent;
+            recent.recall_type(datatype)?;
+            let comm = recent.recall_comm(comm)?;
+            // SAFETY: the caller's promise.
+            let items = |base| unsafe { recent.items(base, count, coll::RELAY_BYTES) };
+            let (input, output) = (items(input.unwrap_or(output))?, items(output)?);
+            let kernel = recent.recall_kernel(op, datatype)?;
+            engine.relay(comm, Some(Vectors { input, output, kernel }), form)
         },
     )
 }

@@ -5,10 +5,12 @@ use std::hint::cold_path;
 use std::ptr::null;
 
 use base::{Process, Rank};
-use datatype::Plain;
+use coll::Operation;
+use datatype::{Kernel, Plain};
 use pml::Context;
 
 use crate::comm::Plane;
+use crate::op::{Operator, Reduction};
 use crate::types::{self, Type};
 use crate::{Communicator, Kind, Object, lifecycle};
 
@@ -32,6 +34,8 @@ pub struct Message<T, C> {
 /// Each part holds for as long as its kind's table [remembers](crate::Table::is_recent) the handle.
 pub(crate) struct Recent {
     item_bytes: u32,
+    /// A predefined operation's handle, and what that does to the type.
+    reduction: Option<(usize, Kernel)>,
     comm: *const Communicator,
     pub context: Context,
     pub rank: Rank,
@@ -49,7 +53,7 @@ impl Recent {
         Type::table().forget();
         Communicator::table().forget();
         let (context, rank, first) = (Context(0), Rank(0), Process(0));
-        Self { item_bytes: 0, comm: null(), context, rank, first, consecutive: 0 }
+        Self { item_bytes: 0, reduction: None, comm: null(), context, rank, first, consecutive: 0 }
     }
 
     /// A message's buffer and peer, if it is usual and has at most `most` bytes.
@@ -62,37 +66,81 @@ impl Recent {
         message: &Message<impl Name<Type>, impl Name<Communicator>>,
         most: usize,
     ) -> Option<(Plain, Process)> {
-        if !Type::table().is_recent(message.datatype.bits()) {
+        self.recall_type(message.datatype)?;
+        self.recall_comm(message.comm)?;
+        // SAFETY: the caller's promise.
+        let data = unsafe { self.items(message.base, message.count, most) }?;
+        Some((data, self.process(Rank(message.peer as u32))?))
+    }
+
+    #[inline(always)]
+    pub fn recall_type(&mut self, name: impl Name<Type>) -> Option<()> {
+        if !Type::table().is_recent(name.bits()) {
             cold_path();
-            self.learn_type(message.datatype)?;
+            self.learn_type(name)?;
         }
-        if !Communicator::table().is_recent(message.comm.bits()) {
+        Some(())
+    }
+
+    /// The result is good for the length of the call.
+    #[inline(always)]
+    pub fn recall_comm<'a>(&mut self, name: impl Name<Communicator>) -> Option<&'a Communicator> {
+        if !Communicator::table().is_recent(name.bits()) {
             cold_path();
-            self.learn_comm(message.comm)?;
+            self.learn_comm(name)?;
         }
-        let len = message.count.checked_mul(self.item_bytes as isize)? as usize;
+        // SAFETY: the table forgets it before it goes.
+        Some(unsafe { &*self.comm })
+    }
+
+    /// For a `datatype` that has just been recalled.
+    #[inline(always)]
+    pub fn recall_kernel(
+        &mut self,
+        op: impl Name<Operator>,
+        datatype: impl Name<Type>,
+    ) -> Option<Kernel> {
+        if self.reduction.is_none_or(|(bits, _)| bits != op.bits()) {
+            cold_path();
+            let reduction = Reduction { op: op.peek()?, datatype: datatype.peek()? };
+            self.reduction = Some((op.bits(), kernel_of(reduction)?));
+        }
+        self.reduction.map(|(_, kernel)| kernel)
+    }
+
+    /// Items of the type that has just been recalled, if they are usual and have at most `most` bytes.
+    ///
+    /// # Safety
+    /// They are valid for as long as the result is used, and a communicator has just been recalled.
+    #[inline(always)]
+    pub unsafe fn items(&self, base: *mut u8, count: isize, most: usize) -> Option<Plain> {
+        let len = count.checked_mul(self.item_bytes as isize)? as usize;
         if len > most {
             cold_path();
             return None;
         }
-        if !types::is_ordinary(message.base) {
+        if !types::is_ordinary(base) {
             cold_path();
             return None;
         }
-        let process = if (message.peer as u32) < self.consecutive {
-            Process(self.first.0 + message.peer as u32)
-        } else {
-            cold_path();
-            // SAFETY: the table forgets it before it goes.
-            unsafe { &*self.comm }.peers().process_if_member(Rank(message.peer as u32))?
-        };
         // SAFETY: the caller's promise, and there is no device.
-        Some((unsafe { Plain::new(message.base, len) }, process))
+        Some(unsafe { Plain::new(base, len) })
+    }
+
+    /// For a peer on the communicator that has just been recalled.
+    #[inline(always)]
+    pub fn process(&self, peer: Rank) -> Option<Process> {
+        if peer.0 < self.consecutive {
+            return Some(Process(self.first.0 + peer.0));
+        }
+        cold_path();
+        // SAFETY: the table forgets it before it goes.
+        unsafe { self.comm.as_ref() }?.peers().process_if_member(peer)
     }
 
     #[inline(always)]
     fn learn_type(&mut self, name: impl Name<Type>) -> Option<()> {
-        self.item_bytes = name.peek()?.plain_bytes()?;
+        (self.item_bytes, self.reduction) = (name.peek()?.plain_bytes()?, None);
         Type::table().remember(name.bits());
         Some(())
     }
@@ -107,5 +155,13 @@ impl Recent {
         (self.first, self.consecutive) = comm.peers().as_range().unwrap_or((Process(0), 0));
         Communicator::table().remember(name.bits());
         Some(())
+    }
+}
+
+#[inline(never)]
+fn kernel_of(reduction: Reduction) -> Option<Kernel> {
+    match reduction.operation() {
+        Ok(Operation::Predefined(kernel)) => Some(kernel),
+        _ => None,
     }
 }

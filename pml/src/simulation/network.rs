@@ -73,7 +73,7 @@ impl Network {
     }
 
     pub fn port(&mut self, me: usize) -> Port<'_> {
-        Port { net: self, me }
+        Port { net: self, me, promised: 0 }
     }
 
     fn on_a_whim(&mut self) -> bool {
@@ -84,6 +84,8 @@ impl Network {
 pub struct Port<'a> {
     net: &'a mut Network,
     me: usize,
+    /// How many pieces it has said that it would take.
+    promised: usize,
 }
 
 impl Port<'_> {
@@ -114,6 +116,22 @@ impl Express for Port<'_> {
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         assert!(len <= btl::EXPRESS_BYTES && self.has_lane(to));
         self.send(peer_of(to), kind, len, fill) == Post::Done
+    }
+
+    unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool {
+        assert!(self.has_lane(to));
+        let capacity = self.net.capacity;
+        let has_room = self.link_to(peer_of(to)).is_some_and(|it| it.len() + pieces <= capacity);
+        self.promised = if has_room { pieces } else { 0 };
+        has_room
+    }
+
+    unsafe fn put_piece(&mut self, to: Lane, kind: u8, frame: [&[u8]; 2], _: bool) {
+        self.promised = self.promised.checked_sub(1).expect("room was asked for");
+        let (frame, whim) = (frame.concat(), std::mem::take(&mut self.net.whim));
+        let post = self.send(peer_of(to), kind, frame.len(), |out| out.copy_from_slice(&frame));
+        self.net.whim = whim;
+        assert_eq!(post, Post::Done);
     }
 
     unsafe fn take<R>(

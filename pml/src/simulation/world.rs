@@ -167,7 +167,11 @@ impl World {
         let (pml, to) = (&mut self.pmls[me], Process(target as u32));
         if let Some(plain) = buffer.as_plain().filter(|_| mode == Mode::Standard && self.rng.bool())
             // SAFETY: all ports of one process are alike.
-            && unsafe { pml.express_send(&mut self.net.port(me), to, envelope, plain) }.is_some()
+            && unsafe {
+                let port = &mut self.net.port(me);
+                pml.express_send(port, to, envelope, plain).is_some()
+                    || pml.express_send_long(port, to, envelope, plain).is_some()
+            }
         {
             return;
         }
@@ -222,6 +226,11 @@ impl World {
             };
             if self.rng.bool() {
                 return pml.follow(port, from, pattern, plain, || false);
+            }
+            if wanted.tag.is_some() && self.rng.bool() {
+                let look = |bytes: datatype::Plain| assert!(plain.unpack_if_room(bytes.bytes()));
+                pml.express_view(port, from, (pattern.0, plain.size()), || false, look)?;
+                return Some(whole((pattern.0, plain.size())));
             }
             let received = pml.express_receive(port, from, pattern, (plain, 0), || false)?;
             let request = self.rng.bool().then(|| pml.as_request(from, received, plain));

@@ -60,6 +60,19 @@ fn long_collectives_share_memory_among_the_ranks_of_a_host() {
     }
 }
 
+#[test]
+fn short_reductions_are_right_whether_or_not_each_rank_has_a_core() {
+    let job = Job::new(compile("short_reductions"));
+    passes(job.clone().ranks(5));
+    for ranks in [2, 3, 4, 6] {
+        let outcome =
+            job.clone().ranks(ranks).arg("pretend").env("KEEL_VERBOSE", "1").run().success();
+        let is_rationed = base::cores::quota().is_some_and(|cores| cores < ranks);
+        assert_eq!(outcome.stderr.contains("outnumber cores"), is_rationed, "{outcome}");
+        assert_eq!(outcome.stdout, "passed\n");
+    }
+}
+
 /// At 30 ranks, some of the lengths take more scratch memory than a communicator keeps.
 #[test]
 fn short_collectives_share_memory_on_a_crowded_host() {
