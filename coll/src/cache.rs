@@ -14,7 +14,7 @@ use crate::dash::Track;
 use crate::executor::Collective;
 use crate::relay::{Lanes, Relay, Vectors};
 use crate::seat::Board;
-use crate::select::{Needs, select};
+use crate::select::{Needs, gains_by_board, select};
 use crate::shape::{Family, Key, Members, SLAB_BYTES, Shape, Site};
 
 const CAPACITY: usize = 16;
@@ -23,8 +23,6 @@ const CAPACITY: usize = 16;
 /// move data.
 const WISHES_FOR_BOARD: u8 = 192;
 const GREAT_WISH: u8 = WISHES_FOR_BOARD / 3;
-/// Between two ranks, a message is a board.
-const LEAST_FOR_BOARD: u32 = 3;
 
 /// Whether a collective is over before any other on its communicator begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -207,11 +205,11 @@ impl Cache {
         if let Some(board) = self.board.filter(|_| row.needs == Needs::Board) {
             let plain = Shape { key: Key { has_board: false, ..key }, ..shape };
             collective.take_seat(board, select(&plain)?.plan(&plain));
-        } else if site.is_one_host && members.size >= LEAST_FOR_BOARD && !key.has_board {
+        } else if site.is_one_host && !key.has_board {
             let ideal = Shape { key: Key { has_board: true, ..key }, ..shape };
             // Whatever their lengths, so that ranks which differ in them still count alike.
             let is_slight = matches!(key.family, Family::Barrier | Family::Allreduce);
-            if is_slight && key.is_short() && shape.calls_roll() {
+            if is_slight && key.is_short() && shape.calls_roll() && gains_by_board(&shape) {
                 *collective.wish() = 1;
             } else if select(&ideal)?.needs == Needs::Board {
                 *collective.wish() = GREAT_WISH;

@@ -152,6 +152,13 @@ pub(crate) static INTER: &[Row] = table! {
     ReduceScatter, TwoBuffers, inter::reduce_scatter, |_| true;
 };
 
+/// Between two ranks a message is a board, unless a vector that outgrows their cores' own caches can
+/// be reduced from there a part at a time.
+pub(crate) fn gains_by_board(shape: &Shape) -> bool {
+    let is_long_vector = shape.key.family == Family::Allreduce && shape.source().len >= MIB;
+    shape.size() >= if is_long_vector { 2 } else { 3 }
+}
+
 /// Whether there are several hosts, and some have several ranks.
 fn has_levels(shape: &Shape) -> bool {
     shape.hosts.is_some_and(|hosts| (2..hosts.size()).contains(&hosts.hosts()))
@@ -258,7 +265,7 @@ impl Row {
                 Needs::TwoBuffers => !shape.key.in_place,
                 Needs::Board => {
                     let has_room = shape.key.grain <= share(shape, shape.slab_bytes);
-                    shape.key.has_board && !shape.key.varying && has_room
+                    shape.key.has_board && !shape.key.varying && has_room && gains_by_board(shape)
                 }
                 Needs::Hosts => shape.hosts.is_some(),
                 Needs::HostsInOrder => {

@@ -94,6 +94,8 @@ unsafe fn portable<T: Copy, C: Combine<T>>(
             let mut batch = MaybeUninit::<[u8; BATCH]>::uninit();
             plain::<T, C>(left.add(at), right.add(at), batch.as_mut_ptr().cast(), BATCH);
             out.add(at).cast::<MaybeUninit<[u8; BATCH]>>().write(batch);
+            // Or the compiler would vectorise across batches, with gathers, where `out` is apart.
+            std::arch::asm!("", options(nostack, preserves_flags));
         }
         plain::<T, C>(left.add(whole), right.add(whole), out.add(whole), bytes - whole);
     }
