@@ -14,7 +14,7 @@ mod wait;
 mod yields;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base::Process;
 use base::fd::Waker;
@@ -58,6 +58,7 @@ pub struct Engine {
     /// How often the program has made progress, by which the service thread sees that it does.
     pub(crate) polls: u32,
     vigils: u32,
+    leash_put_off: Instant,
     armed: bool,
     /// The program's threads that wait for the transports' descriptors.
     sleepers: Vec<Arc<Waker>>,
@@ -74,6 +75,7 @@ impl Engine {
             crowded,
             polls: 0,
             vigils: 0,
+            leash_put_off: Instant::now(),
             armed: false,
             sleepers: Vec::new(),
             lingerers: linger::Lingerers::default(),
@@ -113,6 +115,7 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn flush(&mut self) {
         self.link.net.flush();
+        service::note_flush(&mut self.leash_put_off, || self.link.net.has_unsent());
     }
 
     fn arm(&mut self) -> bool {

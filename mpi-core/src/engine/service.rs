@@ -12,7 +12,10 @@
 //! often pays for neither early ticks nor alarms.
 //!
 //! A tick takes the core from the program for tens of microseconds. So ticks for pending requests
-//! grow longer while each finds the program in a call, and the first that does not ends that.
+//! grow longer while each finds the program in a call, or between calls that follow each other
+//! within microseconds. The first that does not ends that.
+//! Sends that are held back cannot wait so long. They have a second alarm, the *leash*, which a
+//! program that keeps sending them on by itself puts off, at a tenth of the cost of a tick.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
@@ -39,24 +42,28 @@ pub(super) enum Need {
     Slight,
     /// Requests are pending.
     Soon,
-    /// A send has completed but not left, which it must within a millisecond: two ticks.
+    /// A send has completed but not left, which it must within a millisecond.
     Urgent,
 }
 
 impl Need {
-    /// After so many ticks in a row that have found the program in a call.
+    /// After so many ticks in a row that were needless.
     fn tick(self, needless: u8) -> Option<Duration> {
         match self {
             Self::None => None,
             Self::Slight => Some(Duration::from_millis(8)),
-            Self::Soon => Some(Duration::from_millis(1 << needless.saturating_sub(2).min(3))),
-            Self::Urgent => Some(Duration::from_micros(300)),
+            _ => Some(Duration::from_millis(1 << needless.saturating_sub(2).min(3))),
         }
     }
 }
 
 /// Each further early tick takes twice as long as the last.
 const FIRST_TICK: Duration = Duration::from_micros(50);
+
+/// What the thread sets the leash to, and what the program does. If the engine is not to be had at
+/// the end of the one, it may be at the end of the other, and both together are within the promise.
+const SHORT_LEASH: Duration = Duration::from_micros(300);
+const LONG_LEASH: Duration = Duration::from_micros(600);
 
 /// One borrowing lasts no longer, so that the thread's other duties are not put off.
 const LONGEST_HELP: Duration = Duration::from_micros(500);
@@ -78,6 +85,8 @@ static ALARMING_NOTE: AtomicU64 = AtomicU64::new(0);
 static WATCHING: AtomicU8 = AtomicU8::new(0);
 static STOP: AtomicBool = AtomicBool::new(false);
 static ALARM: OnceLock<Alarm> = OnceLock::new();
+/// It runs for as long as the thread is watching for [`Need::Urgent`].
+static LEASH: OnceLock<Alarm> = OnceLock::new();
 /// What [`add`] has left for the thread.
 static ADDED: Mutex<Vec<Addition>> = Mutex::new(Vec::new());
 
@@ -124,6 +133,23 @@ fn wake_for(need: Need) {
     ALARM.get().inspect(|alarm| alarm.set(FIRST_TICK));
 }
 
+/// For a program that has just sent what it could. `last` is when it last put the leash off.
+#[inline(always)]
+pub(super) fn note_flush(last: &mut Instant, has_unsent: impl FnOnce() -> bool) {
+    #[cold]
+    #[inline(never)]
+    fn put_leash_off(last: &mut Instant) {
+        let now = Instant::now();
+        if now - *last >= SHORT_LEASH {
+            *last = now;
+            LEASH.get().inspect(|leash| leash.set(LONG_LEASH));
+        }
+    }
+    if is_watching(Need::Urgent) && !has_unsent() {
+        put_leash_off(last);
+    }
+}
+
 /// Has the thread look again at what is due.
 pub(crate) fn wake() {
     ALARM.get().inspect(|alarm| alarm.set(Duration::ZERO));
@@ -158,8 +184,8 @@ impl Thread {
         launcher: Option<RawFd>,
         wake_fds: Vec<RawFd>,
     ) -> Result<Self> {
-        let alarm = Alarm::new()?;
-        let alarm = ALARM.get_or_init(|| alarm);
+        let (alarm, leash) = (Alarm::new()?, Alarm::new()?);
+        let (alarm, leash) = (ALARM.get_or_init(|| alarm), LEASH.get_or_init(|| leash));
         // SAFETY: the caller's promise.
         let lasting = |fd| unsafe { BorrowedFd::borrow_raw(fd) };
         let state = State {
@@ -167,6 +193,8 @@ impl Thread {
             services,
             sentry,
             alarm,
+            leash,
+            is_leashed: false,
             launcher: launcher.map(lasting),
             wake_fds: wake_fds.into_iter().map(lasting).collect(),
             listening: false,
@@ -201,6 +229,8 @@ struct State {
     due: Vec<Option<Instant>>,
     sentry: Sentry,
     alarm: &'static Alarm,
+    leash: &'static Alarm,
+    is_leashed: bool,
     launcher: Option<BorrowedFd<'static>>,
     wake_fds: Vec<BorrowedFd<'static>>,
     /// Whether this thread has armed the transports and waits on `wake_fds`.
@@ -227,7 +257,11 @@ impl State {
     fn run(mut self) {
         ask_for_prompt_scheduling();
         while !STOP.load(SeqCst) {
-            let (woken, news) = self.wait();
+            let (woken, is_tugged, news) = self.wait();
+            if is_tugged {
+                self.leash.clear();
+                self.is_leashed = false;
+            }
             if woken {
                 self.alarm.clear();
                 self.take_additions();
@@ -241,16 +275,18 @@ impl State {
             if news {
                 self.help();
             }
-            if self.next_tick.is_some_and(|tick| tick <= Instant::now()) {
-                self.tick();
+            let is_urgent = is_tugged && is_watching(Need::Urgent);
+            if is_urgent || self.next_tick.is_some_and(|tick| tick <= Instant::now()) {
+                self.tick(is_urgent);
             }
         }
     }
 
-    /// Sleeps, and runs the services. Says whether it was woken, and whether the engine needs help.
-    fn wait(&mut self) -> (bool, bool) {
+    /// Sleeps, and runs the services. Says whether it was woken, whether the leash has run out, and
+    /// whether the engine needs help.
+    fn wait(&mut self) -> (bool, bool, bool) {
         let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
-        let mut fds = vec![readable(self.alarm.as_fd())];
+        let mut fds = vec![readable(self.alarm.as_fd()), readable(self.leash.as_fd())];
         fds.extend(self.services.iter().map(|service| readable(service.fd())));
         fds.extend(
             self.launcher.map(|fd| PollFd::new(fd, PollFlags::from_bits_retain(libc::POLLRDHUP))),
@@ -266,7 +302,7 @@ impl State {
 
         let ready: Vec<bool> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
         let mut ready = ready.into_iter();
-        let woken = ready.next() == Some(true);
+        let (woken, is_tugged) = (ready.next() == Some(true), ready.next() == Some(true));
         let now = Instant::now();
         for (service, due) in self.services.iter_mut().zip(&mut self.due) {
             if ready.next() == Some(true) || due.is_some_and(|due| due <= now) {
@@ -277,7 +313,7 @@ impl State {
             crate::fatal::end_without_launcher();
         }
         let is_bidden = self.sentry.fd().is_some() && ready.next() == Some(true);
-        (woken, self.sentry.run(is_bidden) || ready.any(|ready| ready))
+        (woken, is_tugged, self.sentry.run(is_bidden) || ready.any(|ready| ready))
     }
 
     fn take_additions(&mut self) {
@@ -293,20 +329,23 @@ impl State {
         self.early_tick = self.early_tick.filter(|&early| Some(early) < whole);
         let tick = self.early_tick.or(whole).map(|span| Instant::now() + span);
         self.next_tick = [self.next_tick, tick].into_iter().flatten().min();
+        if is_watching(Need::Urgent) && !std::mem::replace(&mut self.is_leashed, true) {
+            self.leash.set(SHORT_LEASH);
+        }
     }
 
-    fn tick(&mut self) {
+    fn tick(&mut self, is_urgent: bool) {
         self.next_tick = None;
         let (note, least) = (NOTE.swap(0, SeqCst), slight_if(SLIGHT_NOTE.swap(false, SeqCst)));
         let has_polled = note as u32 != std::mem::replace(&mut self.last_note, note) as u32;
+        let is_lively = IS_LIVELY.swap(false, Relaxed);
         // A slight note keeps the thread ticking, so help is only put off.
-        let is_lively = IS_LIVELY.swap(false, Relaxed) && least == Need::Slight;
-        let helps_itself = if note == 0 { is_lively } else { has_polled };
-        if !helps_itself {
+        let helps_itself = if note == 0 { is_lively && least == Need::Slight } else { has_polled };
+        if is_urgent || !helps_itself {
             self.help();
         }
         let was_whole = self.early_tick.is_none();
-        let was_needless = was_whole && note != 0 && gate::is_taken();
+        let was_needless = was_whole && note != 0 && (is_lively || gate::is_taken());
         self.needless_ticks = if was_needless { self.needless_ticks.saturating_add(1) } else { 0 };
         self.early_tick = self.early_tick.filter(|_| note != 0).map(|span| 2 * span);
         if note == 0 && was_whole && self.next_tick.is_none() {
@@ -398,9 +437,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_ticks_for_pending_requests_grow() {
+    fn the_ticks_for_pending_requests_grow_and_the_leash_keeps_the_promise() {
         let micros = |need: Need| [0, 2, 3, 5, 255].map(|n| need.tick(n).unwrap().as_micros());
         assert_eq!(micros(Need::Soon), [1000, 1000, 2000, 8000, 8000]);
-        assert_eq!(micros(Need::Urgent), [300; 5]);
+        assert_eq!(micros(Need::Slight), [8000; 5]);
+        assert!(FIRST_TICK + LONG_LEASH + SHORT_LEASH < Duration::from_millis(1));
     }
 }
