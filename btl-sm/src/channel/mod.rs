@@ -224,7 +224,7 @@ impl Channel {
     ) -> bool {
         self.keep_slots_claimed();
         let Some(slot) = self.take_slot() else { return false };
-        if len >= btl::LONG_BYTES {
+        if len >= btl::LONG_BYTES && !self.is_wide() {
             // Or the next piece would wait behind the store to it.
             cache::claim(slot.as_ptr().cast());
         }
@@ -239,6 +239,12 @@ impl Channel {
             self.after_long = self.next_sent;
         }
         true
+    }
+
+    /// A copy of the kind that suits such rings waits for every line that has been asked for before it.
+    #[inline(always)]
+    fn is_wide(&self) -> bool {
+        self.outgoing.geometry.is_wide
     }
 
     /// Whether the next long frame will be written to lines that are here already.
@@ -406,7 +412,9 @@ impl Channel {
         };
         // A reply's slot can travel while this frame is dealt with.
         let reply = if baton.is_some() { slot } else { self.outgoing.slot(self.written.slots) };
-        cache::claim(reply.as_ptr().cast());
+        if self.with_body(slot, |body| body.len()) < btl::LONG_BYTES || !self.is_wide() {
+            cache::claim(reply.as_ptr().cast());
+        }
         let (mut next, mut gained) = (self.read, None);
         let result = self.with_body(
             slot,

@@ -95,8 +95,9 @@ pub fn barrier(comm: impl Name<Communicator>, form: Form) -> Option<()> {
     engine::briefly(
         #[inline(always)]
         |engine| {
-            let comm = engine.recent.recall_comm(comm)?;
-            engine.relay(comm, None, form)
+            engine.recent.recall_comm(comm)?;
+            // SAFETY: it has just been recalled.
+            engine.relay(unsafe { engine.recent.comm() }, None, form)
         },
     )
 }
@@ -119,11 +120,13 @@ pub unsafe fn allreduce(
         |engine| {
             let recent = &mut engine.recent;
             recent.recall_type(datatype)?;
-            let comm = recent.recall_comm(comm)?;
+            recent.recall_comm(comm)?;
             // SAFETY: the caller's promise.
             let items = |base| unsafe { recent.items(base, count, coll::RELAY_BYTES) };
             let (input, output) = (items(input.unwrap_or(output))?, items(output)?);
             let kernel = recent.recall_kernel(op, datatype)?;
+            // SAFETY: it has just been recalled.
+            let comm = unsafe { recent.comm() };
             engine.relay(comm, Some(Vectors { input, output, kernel }), form)
         },
     )

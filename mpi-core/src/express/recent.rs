@@ -82,15 +82,21 @@ impl Recent {
         Some(())
     }
 
-    /// The result is good for the length of the call.
     #[inline(always)]
-    pub fn recall_comm<'a>(&mut self, name: impl Name<Communicator>) -> Option<&'a Communicator> {
+    pub fn recall_comm(&mut self, name: impl Name<Communicator>) -> Option<()> {
         if !Communicator::table().is_recent(name.bits()) {
             cold_path();
             self.learn_comm(name)?;
         }
+        Some(())
+    }
+
+    /// # Safety
+    /// One has just been recalled, and the result is used only in that call.
+    #[inline(always)]
+    pub unsafe fn comm<'a>(&self) -> &'a Communicator {
         // SAFETY: the table forgets it before it goes.
-        Some(unsafe { &*self.comm })
+        unsafe { &*self.comm }
     }
 
     /// For a `datatype` that has just been recalled.
