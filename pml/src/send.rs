@@ -76,7 +76,8 @@ fn share(len: usize, room: usize) -> usize {
 pub(crate) fn next_piece(len: usize, done: usize, header: Header, limits: Limits) -> usize {
     let room = limits.frame_bytes - header.len();
     // The receiver begins sooner on a short one, and each is then ready before it is wanted.
-    let grown = |Pieces { first, longest }| longest.min(first.min(len / 2 - len / 16 + 63) + done / 2);
+    let grown =
+        |Pieces { first, longest }| longest.min(first.min(len / 2 - len / 16 + 63) + done / 2);
     share(len - done, limits.pieces.filter(|_| len > room).map_or(room, grown))
 }
 

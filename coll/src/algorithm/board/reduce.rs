@@ -35,7 +35,8 @@ pub fn build(shape: &Shape, plan: &mut Plan) {
                 false => reading(shape, plan, peer).slice(rank * place, len),
             }));
             let output = takes_result.then(|| shape.output().slice(start, len));
-            let result = spare.map(|spare| spare.slice(0, len)).or(output).expect("one or the other");
+            let result =
+                spare.map(|spare| spare.slice(0, len)).or(output).expect("one or the other");
             combiner.combine(plan, &operands, result);
             if !(takes_result && shape.key.family == Family::Reduce) {
                 plan.copy(result, writing(shape, plan, rank).slice(rank * place, len));
