@@ -172,6 +172,26 @@ static void a_long_broadcast_from_each_root(void) {
     }
 }
 
+static void a_pair_shares_memory_only_for_long_vectors(void) {
+    enum { COUNT = 300001 };
+    int *from = blank(COUNT * sizeof *from), *to = blank(COUNT * sizeof *to), before = shared_regions();
+    MPI_Comm pair;
+    MPI_Comm_dup(WORLD, &pair);
+    for (int turn = 0; turn < 12; turn++) {
+        int count = turn < 6 ? COUNT / 2 : COUNT - turn;
+        STEP("turn %d", turn);
+        for (int i = 0; i < count; i++)
+            from[i] = to[i] = value(turn, rank, i);
+        MPI_Allreduce(turn % 2 ? MPI_IN_PLACE : from, to, count, MPI_INT, MPI_SUM, pair);
+        for (int i = 0; i < count; i++)
+            CHECK_EQ(to[i], value(turn, 0, i) + value(turn, 1, i));
+        CHECK_EQ(shared_regions() - before, turn >= 8 && strcmp(getenv("KEEL_BTL"), "sm") == 0);
+    }
+    MPI_Comm_free(&pair);
+    free(from);
+    free(to);
+}
+
 int main(int argc, char **argv) {
     start();
     int is_short = argc > 1 && strcmp(argv[1], "short") == 0;
@@ -187,6 +207,8 @@ int main(int argc, char **argv) {
     if (argc == 1)
         RUN(more_room_on_one_rank);
     RUN(scans);
+    if (argc == 1 && size == 2)
+        RUN(a_pair_shares_memory_only_for_long_vectors);
     if (argc == 1)
         RUN(a_long_broadcast_from_each_root);
     if (argc == 1)

@@ -3,19 +3,50 @@
  * The argument is an empty folder, in which the other ranks confirm by creating files. */
 #include "check.h"
 
+enum { BURST = 8 };
+
+static void exchange_bursts(int partner, int milliseconds) {
+    int in[BURST] = {1}, out = 1;
+    MPI_Request requests[2 * BURST];
+    for (double end = MPI_Wtime() + milliseconds * 1e-3; in[0] && out;) {
+        out = MPI_Wtime() < end;
+        for (int i = 0; i < BURST; i++) {
+            MPI_Irecv(&in[i], 1, MPI_INT, partner, 0, WORLD, &requests[2 * i]);
+            MPI_Isend(&out, 1, MPI_INT, partner, 0, WORLD, &requests[2 * i + 1]);
+        }
+        MPI_Waitall(2 * BURST, requests, MPI_STATUSES_IGNORE);
+    }
+}
+
+/* So does a burst leave, after many that the rank has waited for. */
+static void idle_after_bursts(const char *folder, int partner) {
+    char path[4096];
+    STEP("a burst after many");
+    snprintf(path, sizeof path, "%s/%d.bursts", folder, rank / 2);
+    exchange_bursts(partner, 30);
+    MPI_Request requests[BURST];
+    int numbers[BURST] = {0};
+    for (int i = 0; i < BURST; i++) {
+        if (rank < partner)
+            MPI_Isend(&rank, 1, MPI_INT, partner, 2, WORLD, &requests[i]);
+        else
+            MPI_Irecv(&numbers[i], 1, MPI_INT, partner, 2, WORLD, &requests[i]);
+    }
+    if (rank < partner)
+        await_file(path);
+    MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+    if (rank > partner)
+        create_file(path);
+}
+
 /* So does a short receive match, however many came before it. */
 static void idle_receiver(const char *folder, int partner, int milliseconds) {
     char path[4096];
-    int in = 1, out = 1;
-    MPI_Request requests[2];
+    int in;
+    MPI_Request requests[1];
     STEP("a receive after %d ms of others", milliseconds);
     snprintf(path, sizeof path, "%s/%d.after.%d", folder, rank / 2, milliseconds);
-    for (double end = MPI_Wtime() + milliseconds * 1e-3; in && out;) {
-        out = MPI_Wtime() < end;
-        MPI_Irecv(&in, 1, MPI_INT, partner, 0, WORLD, &requests[0]);
-        MPI_Isend(&out, 1, MPI_INT, partner, 0, WORLD, &requests[1]);
-        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    }
+    exchange_bursts(partner, milliseconds);
     if (rank < partner) {
         MPI_Irecv(&in, 1, MPI_INT, partner, 1, WORLD, requests);
         await_file(path);
@@ -81,6 +112,8 @@ int main(int argc, char **argv) {
     }
     for (int warmth = 0; partner < size && warmth < 2; warmth++)
         idle_receiver(argv[1], partner, warmth * 30);
+    if (partner < size)
+        idle_after_bursts(argv[1], partner);
     MPI_Comm pair;
     MPI_Comm_split(WORLD, rank / 2, 0, &pair);
     for (Part part = SENDING; partner < size && part < PARTS; part++)

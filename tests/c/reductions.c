@@ -191,6 +191,24 @@ static void every_rank_gets_the_same_bits_of_a_floating_sum(void) {
     }
 }
 
+/* Open MPI's ABI lets it pass. The others' ranks, which may be in the same job, say what they mean. */
+static void one_buffer_for_both_is_a_reduction_in_place(void) {
+    int number = 0;
+#ifdef OPEN_MPI
+    const void *same = &number;
+#else
+    const void *same = MPI_IN_PLACE;
+#endif
+    for (int turn = 0; turn < 3; turn++) {
+        number = 1 + rank;
+        MPI_Allreduce(same, &number, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK_EQ(number, size * (size + 1) / 2);
+        number = 1 + rank;
+        MPI_Scan(same, &number, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK_EQ(number, (rank + 1) * (rank + 2) / 2);
+    }
+}
+
 int main(void) {
     start();
     for (int i = 1; i < LENGTH(algebras); i++) {
@@ -202,6 +220,7 @@ int main(void) {
     RUN(allreduce);
     RUN(scans);
     RUN(reduce_scatters);
+    RUN(one_buffer_for_both_is_a_reduction_in_place);
     RUN(every_rank_gets_the_same_bits_of_a_floating_sum);
     for (int i = 1; i < LENGTH(algebras); i++) {
         MPI_Type_free(&algebras[i].type);

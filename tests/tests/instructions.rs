@@ -1,4 +1,4 @@
-//! Guards the fast path by callgrind's count of instructions, which no other load changes.
+//! Guards the fast path by its instructions, which no other load changes.
 
 use tests::{Job, compile, skip};
 
@@ -29,4 +29,23 @@ fn a_short_send_and_receive_keep_to_their_instructions() {
         is_near(send, MOST_TO_SEND) && is_near(receive, MOST_TO_RECEIVE),
         "a send takes {send} instructions, and a receive {receive}"
     );
+}
+
+/// They make a reduction several times slower, and a compiler may choose them for any loop.
+#[test]
+fn no_reduction_gathers_its_elements() {
+    if !cfg!(target_arch = "x86_64") {
+        return skip("the instructions are those of x86-64");
+    }
+    let library = tests::dist().lib().join("libmpi.so.12");
+    let listing = std::process::Command::new("objdump").arg("-dC").arg(library).output().unwrap();
+    let listing = String::from_utf8_lossy(&listing.stdout);
+    let is_a_loop =
+        |function: &&str| function.lines().next().is_some_and(|it| it.contains("reduce::loops"));
+    let loops = Vec::from_iter(listing.split("\n\n").filter(is_a_loop));
+    assert!(loops.iter().any(|code| code.contains("zmm")), "the widest loops were not found");
+    for code in loops {
+        let gathers = |line: &&str| ["\tvgather", "\tvpgather"].iter().any(|it| line.contains(it));
+        assert_eq!(code.lines().find(gathers), None);
+    }
 }

@@ -7,18 +7,26 @@ use mpi_core::op::{Operator, Reduction};
 use super::collectives::leaf;
 use super::layout::{Even, check_apart};
 use super::prelude::*;
+use crate::abi::{Abi, Target};
 
 type Op = Object<Operator>;
 
-/// The send buffer, or `None` in place.
+/// Where one buffer may be given for both, that means a reduction in place.
+#[inline(always)]
+fn is_alias(sendbuf: Address, recvbuf: Address, comm: &Comm) -> bool {
+    !Target::REFUSES_ALIASES && sendbuf.pointer() == recvbuf.pointer() && !comm.is_inter()
+}
+
+/// The send buffer, or `None` in place. `recvbuf` is given if anything is to be written there.
 #[inline(always)]
 fn input(
-    sendbuf: Address,
+    (sendbuf, recvbuf): (Address, Option<Address>),
     count: usize,
     datatype: &Datatype,
     comm: &Comm,
 ) -> Result<Option<Buffer>> {
-    if sendbuf.is_in_place() && !comm.is_inter() {
+    let is_aliased = recvbuf.is_some_and(|recvbuf| is_alias(sendbuf, recvbuf, comm));
+    if is_aliased || sendbuf.is_in_place() && !comm.is_inter() {
         Ok(None)
     } else {
         sendbuf.items(count, datatype).map(Some)
@@ -41,7 +49,8 @@ pub fn reduce(
         return form.run(comm, Call::Bcast { data: Buffer::empty(), root }, None);
     }
     let reduction = Reduction { op, datatype: datatype.get()? };
-    let send = leaf(Even(sendbuf, count, datatype), root, comm)?;
+    let send = leaf(Even(sendbuf, count, datatype), root, comm)?
+        .filter(|_| !(comm.is_root(root) && is_alias(sendbuf, recvbuf, comm)));
     let receive =
         if comm.is_root(root) { Even(recvbuf, count, datatype).whole(1)? } else { Buffer::empty() };
     check_apart(&send, &receive)?;
@@ -63,7 +72,8 @@ pub fn allreduce(
     form: Form,
 ) -> Result<()> {
     let reduction = Reduction { op, datatype };
-    let (send, receive) = (input(sendbuf, count, datatype, comm)?, recvbuf.items(count, datatype)?);
+    let send = input((sendbuf, Some(recvbuf)), count, datatype, comm)?;
+    let receive = recvbuf.items(count, datatype)?;
     check_apart(&send, &receive)?;
     form.run(comm, Call::Allreduce { send, receive, op: reduction.operation()? }, Some(reduction))
 }
@@ -79,7 +89,8 @@ pub fn scan(
 ) -> Result<()> {
     comm.check_intra()?;
     let reduction = Reduction { op, datatype };
-    let (send, receive) = (input(sendbuf, count, datatype, comm)?, recvbuf.items(count, datatype)?);
+    let send = input((sendbuf, Some(recvbuf)), count, datatype, comm)?;
+    let receive = recvbuf.items(count, datatype)?;
     check_apart(&send, &receive)?;
     form.run(comm, Call::Scan { send, receive, op: reduction.operation()? }, Some(reduction))
 }
@@ -95,7 +106,7 @@ pub fn exscan(
 ) -> Result<()> {
     comm.check_intra()?;
     let reduction = Reduction { op, datatype };
-    let send = input(sendbuf, count, datatype, comm)?;
+    let send = input((sendbuf, Some(recvbuf)), count, datatype, comm)?;
     // The first rank gets no result, and need give no place for one.
     let unused = comm.rank().0 == 0 && send.is_some() && recvbuf.pointer().is_null();
     let receive = if unused { Buffer::empty() } else { recvbuf.items(count, datatype)? };
@@ -114,9 +125,9 @@ fn scatter_shares(
 ) -> Result<()> {
     let datatype = reduction.datatype;
     let total = (0..comm.size() as usize).map(&share).fold(0, usize::saturating_add);
-    let send = input(sendbuf, total, datatype, comm)?;
-    let receive =
-        recvbuf.items(if send.is_some() { share(comm.rank().index()) } else { total }, datatype)?;
+    let own = share(comm.rank().index());
+    let send = input((sendbuf, (own != 0).then_some(recvbuf)), total, datatype, comm)?;
+    let receive = recvbuf.items(if send.is_some() { own } else { total }, datatype)?;
     check_apart(&send, &receive)?;
     let bytes = &|rank| share(rank) * datatype.map.size();
     form.run(

@@ -60,8 +60,8 @@ impl Need {
 /// Each further early tick takes twice as long as the last.
 const FIRST_TICK: Duration = Duration::from_micros(50);
 
-/// What the thread sets the leash to, and what the program does. If the engine is not to be had at
-/// the end of the one, it may be at the end of the other, and both together are within the promise.
+/// What the thread sets the leash to, and what the program does. The latter leaves time for two
+/// more tries within the promise.
 const SHORT_LEASH: Duration = Duration::from_micros(300);
 const LONG_LEASH: Duration = Duration::from_micros(600);
 
@@ -341,8 +341,11 @@ impl State {
         let is_lively = IS_LIVELY.swap(false, Relaxed);
         // A slight note keeps the thread ticking, so help is only put off.
         let helps_itself = if note == 0 { is_lively && least == Need::Slight } else { has_polled };
-        if is_urgent || !helps_itself {
-            self.help();
+        let is_refused = (is_urgent || !helps_itself) && !self.help();
+        if is_refused && is_urgent && note != 0 {
+            // The call that is in the way may be one that sends nothing on.
+            self.is_leashed = true;
+            self.leash.set(RETRY);
         }
         let was_whole = self.early_tick.is_none();
         let was_needless = was_whole && note != 0 && (is_lively || gate::is_taken());
@@ -363,8 +366,11 @@ impl State {
         self.schedule_tick();
     }
 
-    fn help(&mut self) {
-        let left = gate::try_borrow(progress).unwrap_or_else(|refusal| match refusal {
+    /// Says whether it had the engine.
+    fn help(&mut self) -> bool {
+        let outcome = gate::try_borrow(progress);
+        let has_had_it = outcome.is_ok();
+        let left = outcome.unwrap_or_else(|refusal| match refusal {
             Refusal::Guarded => Left::Nothing,
             Refusal::Brief => Left::Unseen,
         });
@@ -373,9 +379,10 @@ impl State {
             Left::Armed(Some(reminder)) => reminder,
             Left::MoreToDo => Duration::ZERO,
             Left::Unseen => RETRY,
-            _ => return,
+            _ => return has_had_it,
         };
         self.next_tick = self.next_tick.into_iter().chain([Instant::now() + pause]).min();
+        has_had_it
     }
 }
 
@@ -441,6 +448,6 @@ mod tests {
         let micros = |need: Need| [0, 2, 3, 5, 255].map(|n| need.tick(n).unwrap().as_micros());
         assert_eq!(micros(Need::Soon), [1000, 1000, 2000, 8000, 8000]);
         assert_eq!(micros(Need::Slight), [8000; 5]);
-        assert!(FIRST_TICK + LONG_LEASH + SHORT_LEASH < Duration::from_millis(1));
+        assert!(FIRST_TICK + LONG_LEASH + 2 * RETRY < Duration::from_millis(1));
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A function here is given arguments that may be wrong. It does all of its operation or gives
 //! `None`, and the caller then makes the call in its general form, which also finds any error.
+//! Only a collective may have done a part by then, and the general form goes on from there.
 //! Since nothing is called on the way, next to nothing is saved or restored.
 
 mod recent;
