@@ -36,6 +36,12 @@ impl Inbox {
         Self { bytes, start: 0, end: 0, landing: None, paused: false, heard_goodbye: false }
     }
 
+    /// How much of a direct transfer is still to come.
+    #[inline]
+    pub fn awaited_bytes(&self) -> usize {
+        self.landing.as_ref().map_or(0, |landing| landing.len)
+    }
+
     /// Makes at most one system call, delivers what is whole, and says whether anything moved.
     #[inline]
     pub fn read(

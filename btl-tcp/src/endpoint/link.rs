@@ -31,6 +31,8 @@ pub struct Connection {
     pub inbox: Inbox,
     /// `Some` while the socket is read at every poll.
     pub streak: Option<Streak>,
+    /// What has come by direct transfers since the last write.
+    pub unanswered_bytes: usize,
     /// What the epoll set watches for. Empty means that the socket is not in it.
     watched: EpollFlags,
 }
@@ -39,11 +41,14 @@ pub struct Connection {
 pub struct Streak {
     pub reads: u32,
     pub last: Instant,
+    /// It is not read again before then.
+    pub next: Instant,
 }
 
 impl Connection {
     pub fn new(socket: Socket) -> Self {
-        Self { socket, inbox: Inbox::new(), streak: None, watched: EpollFlags::empty() }
+        let (inbox, watched) = (Inbox::new(), EpollFlags::empty());
+        Self { socket, inbox, streak: None, unanswered_bytes: 0, watched }
     }
 }
 
@@ -107,10 +112,11 @@ impl Link {
     /// Offers the outbox to the kernel once, and says whether it took any.
     #[inline]
     pub fn write(&mut self) -> bool {
-        let State::Open(connection) = &self.state else { return false };
+        let State::Open(connection) = &mut self.state else { return false };
         if self.outbox.is_empty() || self.failure.is_some() {
             return false;
         }
+        connection.unanswered_bytes = 0;
         let count = self.outbox.write(&connection.socket).unwrap_or_else(|error| {
             self.failure = Some(error);
             0

@@ -22,6 +22,10 @@ const MOST_BUSY: usize = 3;
 /// A busy socket that has had nothing for this long is busy no more.
 const QUIET_AFTER: Duration = Duration::from_micros(200);
 const LOOK_EVERY: Duration = Duration::from_micros(2);
+/// Each read locks a socket against arriving packets and may cause an acknowledgement. So once it
+/// has brought so much with no answer, it rests whenever it runs empty in a long transfer.
+const FLOOD_BYTES: usize = 4 << 20;
+const REST: Duration = Duration::from_micros(15);
 
 impl TcpEndpoint {
     #[inline(never)]
@@ -98,11 +102,24 @@ impl TcpEndpoint {
 
     fn read_busy(&mut self, position: usize, now: Instant, sink: &mut impl Sink) -> bool {
         let index = self.busy[position];
+        let awaited = match self.links[index].connection() {
+            Some(Connection { streak: Some(streak), .. }) if now < streak.next => return false,
+            open => open.map_or(0, |open| open.inbox.awaited_bytes()),
+        };
         let moved = self.read(index, sink);
-        let connection = self.links[index].connection();
-        let Some(streak) = connection.and_then(|open| open.streak.as_mut()) else { return moved };
+        let Some(Connection { streak: Some(streak), inbox, unanswered_bytes, .. }) =
+            self.links[index].connection()
+        else {
+            return moved;
+        };
+        if awaited != 0 {
+            *unanswered_bytes += awaited.saturating_sub(inbox.awaited_bytes());
+            if *unanswered_bytes >= FLOOD_BYTES && inbox.awaited_bytes() != 0 {
+                streak.next = Instant::now() + REST;
+            }
+        }
         if moved {
-            *streak = Streak { reads: streak.reads.saturating_add(1), last: now };
+            (streak.reads, streak.last) = (streak.reads.saturating_add(1), now);
             self.listen(index, false);
         }
         // A pause makes a link busy even when there is no place for it, but only while it lasts.
@@ -142,7 +159,7 @@ impl TcpEndpoint {
             if let Some(connection) = self.links[index].connection()
                 && (self.busy.len() < MOST_BUSY || connection.inbox.paused)
             {
-                connection.streak = Some(Streak { reads: 1, last: now });
+                connection.streak = Some(Streak { reads: 1, last: now, next: now });
                 self.busy.push(index);
             }
         }
