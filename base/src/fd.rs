@@ -163,6 +163,11 @@ impl Alarm {
         let _ = self.0.set(when, TimerSetTimeFlags::empty());
     }
 
+    pub fn cancel(&self) {
+        // It fails only for a descriptor that is no timer.
+        let _ = self.0.unset();
+    }
+
     /// One that has yet to ring still will.
     pub fn clear(&self) {
         // It fails only when it was clear.

@@ -9,7 +9,8 @@
 //!
 //! The alarm and the next ticks are early, since a program that has not called for a while is likely
 //! to go back to computing. Only a whole tick without a note ends the looking, so one that calls
-//! often pays for neither early ticks nor alarms.
+//! often pays for neither early ticks nor alarms. But an alarm that comes after a pause and finds the
+//! program waiting ends it at once: that call leaves a note of its own if it has to.
 //!
 //! A tick takes the core from the program for tens of microseconds. So ticks for pending requests
 //! grow longer while each finds the program in a call, or between calls that follow each other
@@ -60,6 +61,9 @@ impl Need {
 /// Each further early tick takes twice as long as the last.
 const FIRST_TICK: Duration = Duration::from_micros(50);
 
+/// Alarms that are further apart cost less than the ticks between them would.
+const RARE_ALARMS: Duration = Duration::from_millis(1);
+
 /// What the thread sets the leash to, and what the program does. The latter leaves time for two
 /// more tries within the promise.
 const SHORT_LEASH: Duration = Duration::from_micros(300);
@@ -79,6 +83,8 @@ static NOTE: AtomicU64 = AtomicU64::new(0);
 static SLIGHT_NOTE: AtomicBool = AtomicBool::new(false);
 /// Set now and then by a program that keeps waiting for short messages, and so polls for itself.
 static IS_LIVELY: AtomicBool = AtomicBool::new(false);
+/// A hint that the program has begun to wait since it last left work behind.
+static IS_WAITING: AtomicBool = AtomicBool::new(false);
 /// The note that came with the last alarm.
 static ALARMING_NOTE: AtomicU64 = AtomicU64::new(0);
 /// The [`Need`] that the thread is ticking for.
@@ -119,7 +125,13 @@ pub(super) fn note_liveliness() {
 }
 
 #[inline(always)]
+pub(super) fn note_wait() {
+    IS_WAITING.store(true, Relaxed);
+}
+
+#[inline(always)]
 pub(super) fn note_work_left(need: Need, polls: u32) {
+    IS_WAITING.store(false, Relaxed);
     if !note(need, polls) {
         wake_for(need);
     }
@@ -195,6 +207,7 @@ impl Thread {
             alarm,
             leash,
             is_leashed: false,
+            last_alarm: Instant::now(),
             launcher: launcher.map(lasting),
             wake_fds: wake_fds.into_iter().map(lasting).collect(),
             listening: false,
@@ -231,6 +244,7 @@ struct State {
     alarm: &'static Alarm,
     leash: &'static Alarm,
     is_leashed: bool,
+    last_alarm: Instant,
     launcher: Option<BorrowedFd<'static>>,
     wake_fds: Vec<BorrowedFd<'static>>,
     /// Whether this thread has armed the transports and waits on `wake_fds`.
@@ -266,7 +280,10 @@ impl State {
                 self.alarm.clear();
                 self.take_additions();
             }
+            let mut is_rare_alarm = false;
             if woken && WATCHING.load(SeqCst) != Need::None as u8 {
+                let last = std::mem::replace(&mut self.last_alarm, Instant::now());
+                is_rare_alarm = self.last_alarm - last >= RARE_ALARMS;
                 if self.next_tick.is_none() || self.last_note == 0 {
                     self.last_note = ALARMING_NOTE.load(Relaxed);
                 }
@@ -277,7 +294,7 @@ impl State {
             }
             let is_urgent = is_tugged && is_watching(Need::Urgent);
             if is_urgent || self.next_tick.is_some_and(|tick| tick <= Instant::now()) {
-                self.tick(is_urgent);
+                self.tick(is_urgent, is_rare_alarm);
             }
         }
     }
@@ -334,7 +351,7 @@ impl State {
         }
     }
 
-    fn tick(&mut self, is_urgent: bool) {
+    fn tick(&mut self, is_urgent: bool, is_rare_alarm: bool) {
         self.next_tick = None;
         let (note, least) = (NOTE.swap(0, SeqCst), slight_if(SLIGHT_NOTE.swap(false, SeqCst)));
         let has_polled = note as u32 != std::mem::replace(&mut self.last_note, note) as u32;
@@ -351,7 +368,11 @@ impl State {
         let was_needless = was_whole && note != 0 && (is_lively || gate::is_taken());
         self.needless_ticks = if was_needless { self.needless_ticks.saturating_add(1) } else { 0 };
         self.early_tick = self.early_tick.filter(|_| note != 0).map(|span| 2 * span);
-        if note == 0 && was_whole && self.next_tick.is_none() {
+        let is_moot = is_rare_alarm && is_refused && IS_WAITING.load(Relaxed);
+        if (note == 0 && was_whole || is_moot) && self.next_tick.is_none() {
+            self.early_tick = None;
+            self.is_leashed = false;
+            self.leash.cancel();
             // Either the program sees this and wakes the thread, or its next note is seen here.
             let watched = need_from(WATCHING.swap(least as u8, SeqCst).into());
             let fenced = gate::fence_holder();

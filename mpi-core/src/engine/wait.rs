@@ -13,7 +13,7 @@ use pml::Pattern;
 use smallvec::SmallVec;
 
 use super::linger::{self, Focus, LONG_WAIT, Manner};
-use super::{Engine, Guard, Link, yields};
+use super::{Engine, Guard, Link, service, yields};
 use crate::Status;
 
 /// Polls between two looks at the clock while spinning.
@@ -72,6 +72,7 @@ impl Guard {
         mut ready: impl FnMut(&mut Engine) -> Option<R>,
     ) -> Option<R> {
         self.flush();
+        service::note_wait();
         let mut idleness = Idleness::default();
         loop {
             if let Some(result) = ready(self) {
