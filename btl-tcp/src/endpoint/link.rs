@@ -57,6 +57,8 @@ pub struct Link {
     pub state: State,
     pub outbox: Outbox,
     pub burst: Burst,
+    /// The endpoint's epoch at the last direct transfer.
+    pub direct_epoch: Option<u64>,
     /// The last write left something behind, so posts do not try another.
     pub blocked: bool,
     /// A post was refused, and nothing has been written since.
@@ -79,6 +81,7 @@ impl Link {
             state,
             outbox,
             burst,
+            direct_epoch: None,
             blocked: false,
             refused: false,
             listed: false,

@@ -249,7 +249,10 @@ impl Transport for TcpEndpoint {
         // SAFETY: the caller keeps the data until `sent`, or until `lost`, which drops the outbox.
         unsafe { self.links[index].outbox.push_direct(transfer) };
         self.counters.transfers += 1;
-        if !self.links[index].blocked {
+        // Those that follow it at once go together. A write for each would end in a runt of a packet.
+        let link = &mut self.links[index];
+        let is_first = link.direct_epoch.replace(self.epoch) != Some(self.epoch);
+        if is_first && !link.blocked {
             self.write(index);
         }
         self.list(index);
