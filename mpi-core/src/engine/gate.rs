@@ -21,7 +21,7 @@ use base::barrier::Barrier;
 use parking_lot::RawMutex;
 use parking_lot::lock_api::{RawMutex as _, RawMutexFair as _, RawMutexTimed as _};
 
-use super::{Engine, service};
+use super::Engine;
 
 /// The service thread has the engine, or is about to.
 const BORROWED: u8 = 1;
@@ -145,10 +145,7 @@ impl Guard {
     /// Lets go, and hands on whatever this thread has changed or left undone.
     #[inline(always)]
     fn leave(&mut self) {
-        let need = self.need();
-        if need != service::Need::None {
-            service::note_work_left(need, self.polls);
-        }
+        self.note_need();
         if self.has_mutex && !self.sleepers.is_empty() {
             self.wake_sleepers();
         }
@@ -225,7 +222,7 @@ impl DerefMut for Guard {
 
 /// Why the service thread has not had the engine.
 pub(super) enum Refusal {
-    /// The program will leave a note when it lets go.
+    /// The program leaves a note just before it lets go.
     Guarded,
     Brief,
 }
@@ -277,7 +274,10 @@ pub(crate) fn inspect<R>(look: impl FnOnce(Option<&Engine>) -> R) -> R {
     lock_mutex();
     let present = GATE.detour.load(Acquire) & ABSENT == 0;
     // SAFETY: the mutex keeps out all but a biased thread, and only the caller can be that.
-    let result = look(present.then(|| unsafe { (*GATE.engine.get()).assume_init_ref() }));
+    let engine = present.then(|| unsafe { (*GATE.engine.get()).assume_init_ref() });
+    let result = look(engine);
+    // The service thread may have been refused meanwhile.
+    engine.inspect(|engine| engine.note_need());
     // SAFETY: it was locked above.
     unsafe { GATE.mutex.unlock() };
     result

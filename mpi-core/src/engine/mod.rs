@@ -200,4 +200,12 @@ impl Engine {
             service::Need::None
         }
     }
+
+    #[inline(always)]
+    fn note_need(&self) {
+        let need = self.need();
+        if need != service::Need::None {
+            service::note_work_left(need, self.polls);
+        }
+    }
 }

@@ -20,7 +20,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -83,7 +83,7 @@ static NOTE: AtomicU64 = AtomicU64::new(0);
 static SLIGHT_NOTE: AtomicBool = AtomicBool::new(false);
 /// Set now and then by a program that keeps waiting for short messages, and so polls for itself.
 static IS_LIVELY: AtomicBool = AtomicBool::new(false);
-/// A hint that the program has begun to wait since it last left work behind.
+/// The program has begun to wait since it last left work behind, so its next note is yet to come.
 static IS_WAITING: AtomicBool = AtomicBool::new(false);
 /// The note that came with the last alarm.
 static ALARMING_NOTE: AtomicU64 = AtomicU64::new(0);
@@ -106,7 +106,7 @@ pub(super) fn is_watching(need: Need) -> bool {
 /// Says whether the thread will see it in time.
 #[inline(always)]
 pub(super) fn note(need: Need, polls: u32) -> bool {
-    NOTE.store((need as u64) << 32 | u64::from(polls), Relaxed);
+    NOTE.store((need as u64) << 32 | u64::from(polls), Release);
     compiler_fence(SeqCst);
     is_watching(need)
 }
@@ -368,8 +368,10 @@ impl State {
         let was_needless = was_whole && note != 0 && (is_lively || gate::is_taken());
         self.needless_ticks = if was_needless { self.needless_ticks.saturating_add(1) } else { 0 };
         self.early_tick = self.early_tick.filter(|_| note != 0).map(|span| 2 * span);
-        let is_moot = is_rare_alarm && is_refused && IS_WAITING.load(Relaxed);
-        if (note == 0 && was_whole || is_moot) && self.next_tick.is_none() {
+        // A call that is in the way and does not wait may have left its note, and then lost its core.
+        let may_end = !is_refused || IS_WAITING.load(Relaxed);
+        let is_moot = note == 0 && was_whole || is_rare_alarm && is_refused;
+        if may_end && is_moot && self.next_tick.is_none() {
             self.early_tick = None;
             self.is_leashed = false;
             self.leash.cancel();

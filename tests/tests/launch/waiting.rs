@@ -1,4 +1,4 @@
-//! A rank that waits leaves its core to others.
+//! A rank that waits leaves its core to others, and one that loses its core loses no work.
 
 use tests::{Job, Transport, compile};
 
@@ -22,4 +22,13 @@ fn waiting_on_sm_takes_under_two_percent_of_a_core() {
 #[test]
 fn waiting_on_tcp_takes_under_two_percent_of_a_core() {
     check(Transport::Tcp);
+}
+
+#[test]
+fn a_rank_that_is_preempted_as_it_leaves_a_call_still_makes_progress() {
+    for transport in [Transport::Sm, Transport::Tcp] {
+        let folder = tempfile::tempdir().unwrap();
+        let job = Job::new(compile("launch/preempted")).transport(transport);
+        job.arg(folder.path()).ranks(2).run().success();
+    }
 }
