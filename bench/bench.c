@@ -212,24 +212,27 @@ static double streams(Data data, long turns) {
     return seconds;
 }
 
-typedef enum { SENDING, RECEIVING, REDUCING, BURSTING } Background;
+typedef enum { SENDING, RECEIVING, REDUCING, BURSTING, ENDING_A_STREAM } Background;
 
 /* Rank 0 begins something and computes with no call to MPI. Rank 1 times its own part in that, which
  * is all of the computing unless the MPI goes on in the background. */
 static double overlap(Data data, long turns, Background what) {
+    enum { STREAM_TURNS = 256 };
     double seconds = 0;
+    int is_burst = what == BURSTING || what == ENDING_A_STREAM;
     for (long turn = 0; turn < turns; turn++) {
+        if (what == ENDING_A_STREAM) run_stream(&(Stream){data.b, data.count, STREAM_TURNS, WORLD});
         MPI_Request request = MPI_REQUEST_NULL;
         int count = data.count, sender = what == RECEIVING, ranks = what == REDUCING ? 2 : 1;
         fill(data.a, count, 1, seed + turn);
         double began = start();
-        for (int i = 0; i < (what == BURSTING ? WINDOW : 1); i++) {
+        for (int i = 0; i < (is_burst ? WINDOW : 1); i++) {
             MPI_Wait(&request, MPI_STATUS_IGNORE);
             if (what == REDUCING)
                 MPI_Iallreduce(data.a, data.b, count, MPI_DOUBLE, MPI_SUM, WORLD, &request);
             else if (rank != sender)
                 MPI_Irecv(data.b, count, MPI_DOUBLE, sender, 0, WORLD, &request);
-            else if (what == BURSTING)
+            else if (is_burst)
                 MPI_Send(data.a, count, MPI_DOUBLE, 1, 0, WORLD);
             else
                 MPI_Isend(data.a, count, MPI_DOUBLE, 1 - rank, 0, WORLD, &request);
@@ -252,6 +255,8 @@ static double bgreceive(Data data, long turns) { return overlap(data, turns, REC
 static double bgreduce(Data data, long turns) { return overlap(data, turns, REDUCING); }
 
 static double bgburst(Data data, long turns) { return overlap(data, turns, BURSTING); }
+
+static double bglast(Data data, long turns) { return overlap(data, turns, ENDING_A_STREAM); }
 
 /* Rank 1 posts many tags, and rank 0 sends them in the opposite order. */
 static double tags(Data data, long turns) {
@@ -403,6 +408,7 @@ static const Kind KINDS[] = {
     {"bgreceive", bgreceive, 1, 1, 1},
     {"bgreduce", bgreduce, 1, 1, 1},
     {"bgburst", bgburst, 1, 1, 1},
+    {"bglast", bglast, WINDOW, 1, 1},
     {"tags", tags, TAGS, TAGS, 1},
     {"barrier", barrier, 1, 1, 0},
     {"allreduce", allreduce, 1, 1, 0},

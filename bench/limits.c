@@ -5,6 +5,7 @@
 #define _GNU_SOURCE
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,13 @@ static const Way WAYS[] = {
 };
 static const double BATCH_SECONDS = 0.015;
 
+/* A window of words in each direction. */
+typedef struct {
+    _Alignas(128) atomic_long words[2][WINDOW];
+} Stream;
+
 static struct {
+    Stream streams[2];
     Line distance[2], meeting[2], baton, batons[2], counter, written[2], read[2];
     double seconds;
     _Alignas(PAGE) char ring[2][RING + PAGE];
@@ -142,6 +149,45 @@ static void copies(long turns, size_t bytes) {
     }
 }
 
+typedef struct {
+    Stream *stream;
+    long turns, done;
+} Streamer;
+
+static void *run_stream(void *argument) {
+    enum { PATIENCE = 1 << 13 };
+    Streamer *streamer = argument;
+    long turn = streamer->done;
+    for (streamer->done += streamer->turns; turn++ < streamer->done;) {
+        for (atomic_long *words = streamer->stream->words[turn % 2], *it = words; it < words + WINDOW; it++) {
+            if (turn % 2 == rank) atomic_store_explicit(it, turn, memory_order_release);
+            for (long spins = 0; atomic_load_explicit(it, memory_order_acquire) < turn; spins++)
+                if (spins > PATIENCE) sched_yield();
+        }
+    }
+    return NULL;
+}
+
+/* Windows of words go each way in turn, from one thread of each process or from two on its core. */
+static void stream_from(int threads, long turns) {
+    static Streamer streamers[2];
+    pthread_t second;
+    for (int i = 0; i < 2; i++) streamers[i] = (Streamer){&shared->streams[i], turns, streamers[i].done};
+    require(threads == 1 || pthread_create(&second, NULL, run_stream, &streamers[1]) == 0, "a thread");
+    run_stream(&streamers[0]);
+    if (threads == 2) pthread_join(second, NULL);
+}
+
+static void stream(long turns, size_t bytes) {
+    (void)bytes;
+    stream_from(1, turns);
+}
+
+static void streams(long turns, size_t bytes) {
+    (void)bytes;
+    stream_from(2, turns);
+}
+
 static void polled_socket(long turns, size_t bytes) {
     for (long turn = 0; turn < turns; turn++) {
         for (size_t at = 0; at < bytes;) {
@@ -160,6 +206,8 @@ static Run *limit_of(const char *kind, size_t bytes) {
     if (strcmp(kind, "pingpong") == 0)
         return connection >= 0 ? polled_socket : is_short ? baton : copies;
     if (connection >= 0) return NULL;
+    if (bytes == sizeof(long) && strcmp(kind, "stream") == 0) return stream;
+    if (bytes == sizeof(long) && strcmp(kind, "streams") == 0) return streams;
     if (strcmp(kind, "strided") == 0 || strcmp(kind, "stream") == 0) return bytes >= PIECE ? copies : NULL;
     if (strcmp(kind, "fetch") == 0) return fetch;
     return is_short && (strcmp(kind, "barrier") == 0 || strstr(kind, "allreduce")) ? exchange : NULL;
@@ -185,7 +233,7 @@ static void run_case(const char *text) {
     size_t bytes;
     Run *run = sscanf(text, "%15[a-z]:%zu", kind, &bytes) == 2 ? limit_of(kind, bytes) : NULL;
     if (run == NULL) return;
-    int messages = strcmp(kind, "stream") == 0 ? WINDOW : 1;
+    int messages = run == streams ? 2 * WINDOW : strcmp(kind, "stream") == 0 ? WINDOW : 1;
     bytes *= messages;
     is_strided = strcmp(kind, "strided") == 0;
     size_t room = (bytes * (is_strided ? STRIDE : 1) / PAGE + 1) * PAGE;

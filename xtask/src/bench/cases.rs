@@ -11,6 +11,9 @@ pub struct Group {
 /// The key under which the benchmark reports it, and its title. Less is always better.
 pub type Case = (&'static str, &'static str);
 
+/// A case's group and key.
+pub type Name = (&'static str, &'static str);
+
 /// The time of the whole job. The benchmark runs nothing for it, nor for [`MEMORY`].
 pub const JOB: &str = "job";
 pub const MEMORY: &str = "memory";
@@ -57,10 +60,12 @@ const TCP: &[Case] =
     &[LATENCY, PINGPONG_32K, PINGPONG_1M, RATE, BANDWIDTH, ALLREDUCE_8, ALLREDUCE_4M];
 
 const OVERLAP: &[Case] = &[
-    ("bgsend:4194304", "4 MiB from a sender that computes"),
+    // The buffers of two sockets may hold 4 MiB.
+    ("bgsend:16777216", "16 MiB from a sender that computes"),
     ("bgreceive:4194304", "4 MiB to a receiver that computes"),
     ("bgreduce:4194304", "iallreduce of 4 MiB with a rank that computes"),
     ("bgburst:8", "64 times 8 B from a sender that then computes"),
+    ("bglast:8", "the same after a long stream"),
 ];
 
 pub const GROUPS: [Group; 10] = [

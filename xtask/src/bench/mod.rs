@@ -3,6 +3,7 @@
 //! A machine's speed drifts, so the MPIs take turns within each round, in rotating order, and only
 //! ratios within one run mean anything.
 
+mod aims;
 mod cases;
 mod mpis;
 pub mod programs;
@@ -88,7 +89,8 @@ fn catalogue() -> String {
 /// One job. What it measured before it failed or hung still counts for another MPI, but not for
 /// Keel, which has to end in good order too.
 fn measure(contender: &Contender, group: &Group, cases: &[Case]) -> Result<Vec<Outcome>> {
-    if contender.mpi == Mpi::Limit && !["sm", "tcp", "crowd8", "crowd32"].contains(&group.name) {
+    const WITH_LIMITS: [&str; 5] = ["sm", "tcp", "crowd8", "crowd32", "busy"];
+    if contender.mpi == Mpi::Limit && !WITH_LIMITS.contains(&group.name) {
         return Ok(vec![Ok(Vec::new()); cases.len()]);
     }
     let mut command = sandbox::command();

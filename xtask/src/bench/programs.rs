@@ -117,5 +117,6 @@ fn suite(is_on_keel: bool) -> Result<f64> {
         outcome.stderr.lines().filter(|it| it.starts_with("OK") || it.starts_with("FAILED"));
     eprintln!("{}: {}", mpi.title(), Vec::from_iter(verdicts).join(", "));
     ensure!(outcome.stderr.contains("\nRan "), "the suite did not finish: {outcome}");
+    ensure!(!is_on_keel || outcome.code == 0, "the suite failed on Keel: {outcome}");
     Ok(began.elapsed().as_secs_f64())
 }

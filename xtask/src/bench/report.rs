@@ -7,7 +7,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::cases::{Case, Group};
+use super::aims::{self, Figures};
+use super::cases::{Case, Group, Name};
 use super::mpis::Mpi;
 
 /// The distances of one table differ by less than this factor.
@@ -73,34 +74,57 @@ impl Report {
     pub fn render(&self, groups: &[(&Group, Vec<Case>)], mpis: &[Mpi]) -> String {
         let samples = self.0.values().flatten().flatten().flatten();
         let distances: Vec<_> = samples.filter_map(|sample| sample.distances).flatten().collect();
-        let mut text = String::new();
+        let (mut text, mut columns) = (String::new(), Vec::new());
         for range in common_ranges(distances.clone()) {
             let within: Vec<_> = distances.iter().copied().filter(|d| range.contains(d)).collect();
             let percent = within.len() * 100 / distances.len().max(1);
             if let Some(typical) = median(within).filter(|_| percent >= LEAST_PERCENT) {
-                let table = self.table(groups, mpis, &Some(range));
+                let table = self.table(groups, mpis, &Some(range.clone()));
+                columns.push((format!("At {typical:.0} ns"), Some(range)));
                 text += &format!(
                     "\nWhile a cache line took {typical:.0} ns between the cores \
                      ({percent}% of the time):\n\n{table}"
                 );
             }
         }
-        text + "\n" + &self.table(groups, mpis, &None)
+        if columns.is_empty() {
+            columns.push(("Measured".into(), None));
+        }
+        let columns = columns.into_iter().map(|(title, placement)| {
+            let figures = move |name| {
+                self.figures(name, mpis, &placement).or_else(|| self.figures(name, mpis, &None))
+            };
+            (title, figures)
+        });
+        let aims = aims::render(&Vec::from_iter(columns));
+        let rest = [self.table(groups, mpis, &None), aims].into_iter().filter(|it| !it.is_empty());
+        rest.fold(text, |text, table| text + "\n" + &table)
+    }
+
+    fn cells(&self, (group, key): Name, mpis: &[Mpi], placement: &Placement) -> Vec<Cell> {
+        let cell = |&mpi| Some(Cell::new(mpi, self.0.get(&(group, key, mpi))?, placement));
+        mpis.iter().filter_map(cell).collect()
+    }
+
+    fn figures(&self, name: Name, mpis: &[Mpi], placement: &Placement) -> Option<Figures> {
+        let cells = self.cells(name, mpis, placement);
+        let of = |mpi| cells.iter().find(|cell| cell.mpi == mpi)?.median;
+        Some(Figures { keel: of(Mpi::Keel)?, limit: of(Mpi::Limit), ratio: ratio(&cells)? })
     }
 
     fn table(&self, groups: &[(&Group, Vec<Case>)], mpis: &[Mpi], placement: &Placement) -> String {
         let titles = mpis.iter().map(|mpi| mpi.title());
-        let heading = ["Group", "Case"].into_iter().chain(titles).chain(["Ratio"]);
+        let heading = ["Group", "Case"].into_iter().chain(titles).chain(["Ratio", "Runs"]);
         let mut rows = vec![heading.map(String::from).collect()];
         for (group, cases) in groups {
             let mut logarithms = Vec::new();
             for &(key, title) in cases {
-                let cell = |&mpi| Cell::new(mpi, &self.0[&(group.name, key, mpi)], placement);
-                let cells: Vec<_> = mpis.iter().map(cell).collect();
+                let cells = self.cells((group.name, key), mpis, placement);
                 if cells.iter().any(|cell| cell.median.is_some()) {
                     let mut row = vec![group.name.to_owned(), title.to_owned()];
                     row.extend(cells.iter().map(Cell::text));
                     row.push(ratio(&cells).map_or("-".to_owned(), |ratio| format!("{ratio:.2}")));
+                    row.push(fewest_rounds(&cells).to_string());
                     rows.push(row);
                     logarithms.extend(ratio(&cells).map(f64::ln));
                 }
@@ -109,7 +133,7 @@ impl Report {
                 let mean = (logarithms.iter().sum::<f64>() / cases.len() as f64).exp();
                 let mut row = vec![group.name.to_owned(), "geometric mean".to_owned()];
                 row.resize(2 + mpis.len(), String::new());
-                rows.push([row, vec![format!("{mean:.2}")]].concat());
+                rows.push([row, vec![format!("{mean:.2}"), String::new()]].concat());
             }
         }
         if rows.len() > 1 { crate::table::render(&rows) } else { String::new() }
@@ -119,6 +143,8 @@ impl Report {
 struct Cell {
     mpi: Mpi,
     median: Option<f64>,
+    /// How many have given it samples.
+    rounds: usize,
     /// Why some rounds gave nothing.
     failures: Vec<&'static str>,
     always_failed: bool,
@@ -130,7 +156,15 @@ impl Cell {
         let failures: Vec<_> =
             rounds.iter().filter_map(|round| round.as_ref().err()).copied().collect();
         let median = median(samples.map(|sample| sample.value).collect());
-        Self { mpi, median, always_failed: failures.len() == rounds.len(), failures }
+        let has_any = |round: &&Vec<Sample>| round.iter().any(|each| belongs(each, placement));
+        let always_failed = failures.len() == rounds.len();
+        Self {
+            mpi,
+            median,
+            rounds: rounds.iter().flatten().filter(has_any).count(),
+            always_failed,
+            failures,
+        }
     }
 
     /// The median, and any rounds that gave none.
@@ -152,6 +186,15 @@ fn ratio(cells: &[Cell]) -> Option<f64> {
         .filter(|cell| ![Mpi::Keel, Mpi::Limit].contains(&cell.mpi) && !cell.always_failed);
     let medians: Vec<_> = others.map(|cell| cell.median).collect::<Option<_>>()?;
     Some(medians.into_iter().min_by(f64::total_cmp)? / keel)
+}
+
+/// The rounds behind Keel's figure or the best other's, whichever has fewer.
+fn fewest_rounds(cells: &[Cell]) -> usize {
+    let others = cells.iter().filter(|cell| ![Mpi::Keel, Mpi::Limit].contains(&cell.mpi));
+    let timed = others.filter_map(|cell| Some((cell.median?, cell.rounds)));
+    let best = timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, rounds)| rounds);
+    let keel = cells.iter().find(|cell| cell.mpi == Mpi::Keel).map(|cell| cell.rounds);
+    keel.into_iter().chain(best).min().unwrap_or(0)
 }
 
 /// To three figures.
@@ -193,7 +236,7 @@ mod tests {
             (Mpi::Intel, &["timed out"]),
         ]);
         assert!(
-            text.ends_with("0.200 | 0.300 (1 failed) | 1234  | timed out | 1.50  |\n"),
+            text.ends_with("0.200 | 0.300 (1 failed) | 1234  | timed out | 1.50  | 2    |\n"),
             "{text}"
         );
     }
@@ -213,7 +256,7 @@ mod tests {
             (Mpi::Mpich, &["6 300 300"]),
         ]);
         let rows: Vec<_> = text.lines().filter(|line| line.contains("title")).collect();
-        assert!(rows[0].ends_with("1.00 | 2.00     | -     | -     |"), "{text}");
-        assert!(rows[1].ends_with("4.00 | 5.00     | 6.00  | 1.25  |"), "{text}");
+        assert!(rows[0].ends_with("1.00 | 2.00     | -     | -     | 1    |"), "{text}");
+        assert!(rows[1].ends_with("4.00 | 5.00     | 6.00  | 1.25  | 1    |"), "{text}");
     }
 }

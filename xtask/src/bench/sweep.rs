@@ -1,4 +1,4 @@
-//! Runs IMB-MPI1's ping-pong from 1 B to 4 MiB, draws it, and looks for cliffs between protocols.
+//! Runs IMB-MPI1 from 1 B to 4 MiB, looks for cliffs between protocols, and draws the ping-pong.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -18,6 +18,21 @@ const MPIS: [(Mpi, RGBColor); 3] = [
     (Mpi::Intel, RGBColor(0x00, 0x72, 0xb2)),
     (Mpi::Mpich, RGBColor(0x00, 0x9e, 0x73)),
 ];
+/// Each with the bytes of its items. The first is drawn.
+const BENCHMARKS: [(&str, u32); 10] = [
+    ("PingPong", 1),
+    ("Sendrecv", 1),
+    ("Bcast", 1),
+    ("Gather", 1),
+    ("Scatter", 1),
+    ("Allgather", 1),
+    ("Alltoall", 1),
+    ("Reduce", 4),
+    ("Allreduce", 4),
+    ("Reduce_scatter", 4),
+];
+/// A steeper step is a cliff.
+const CLIFF: f64 = 2.0;
 const LONGEST: u32 = 4 << 20;
 /// The last length before each of Keel's changes of protocol that is no power of two.
 const BORDERS: [u32; 3] = [40, 4095, 16432];
@@ -29,7 +44,7 @@ pub struct Options {
     rounds: u16,
 }
 
-/// Microseconds one way, by length.
+/// Microseconds by length.
 type Curve = Vec<(f64, f64)>;
 
 pub fn run(options: &Options) -> Result<()> {
@@ -37,30 +52,38 @@ pub fn run(options: &Options) -> Result<()> {
     let (path, groups) = (root().join("docs/sweep.svg"), &GROUPS[..2]);
     let picture = SVGBackend::new(&path, (900, 400)).into_drawing_area();
     picture.fill(&WHITE)?;
+    let titles = MPIS.iter().map(|(mpi, _)| mpi.title());
+    let heading = ["Transport", "Benchmark"].into_iter().chain(titles);
+    let mut rows = vec![Vec::from_iter(heading.map(String::from))];
     for (group, panel) in groups.iter().zip(picture.split_evenly((1, 2))) {
-        let mut runs = vec![Vec::new(); MPIS.len()];
-        for _ in 0..options.rounds {
-            for (contender, runs) in contenders.iter().zip(&mut runs) {
-                runs.push(measure(contender, group)?);
+        for benchmark in BENCHMARKS {
+            eprintln!("{}: {}", group.name, benchmark.0);
+            let mut runs = vec![Vec::new(); MPIS.len()];
+            for _ in 0..options.rounds {
+                for (contender, runs) in contenders.iter().zip(&mut runs) {
+                    runs.push(measure(contender, group, benchmark)?);
+                }
+            }
+            let steps = runs.iter().map(|runs| steepest(runs)).map(|(factor, from, _)| {
+                format!(
+                    "{factor:.2} past {from} B{}",
+                    if factor > CLIFF { ", a cliff" } else { "" }
+                )
+            });
+            rows.push([group.name.into(), benchmark.0.into()].into_iter().chain(steps).collect());
+            if benchmark == BENCHMARKS[0] {
+                draw(&panel, group.name, &Vec::from_iter(runs.iter().map(|runs| middle(runs))))?;
             }
         }
-        for ((mpi, _), runs) in MPIS.iter().zip(&runs) {
-            let (factor, from, to) = steepest(runs);
-            println!(
-                "{}, {}: the steepest step is {factor:.2}, from {from} to {to} B",
-                group.name,
-                mpi.title()
-            );
-        }
-        draw(&panel, group.name, &Vec::from_iter(runs.iter().map(|runs| middle(runs))))?;
     }
+    print!("The steepest steps:\n\n{}", crate::table::render(&rows));
     Ok(picture.present()?)
 }
 
-fn measure(contender: &Contender, group: &Group) -> Result<Curve> {
+fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> Result<Curve> {
     let powers = (0..=LONGEST.ilog2()).map(|exponent| 1 << exponent).chain(BORDERS);
-    let lengths =
-        powers.flat_map(|len| [len, len + 1, len + len / 2]).filter(|&len| len <= LONGEST);
+    let lengths = powers.flat_map(|len: u32| [len, len + item, len + len / 2]);
+    let lengths = lengths.map(|len| len - len % item).filter(|len| (1..=LONGEST).contains(len));
     let lengths = std::collections::BTreeSet::from_iter(lengths);
     let list = tempfile::NamedTempFile::new()?;
     std::fs::write(&list, String::from_iter(lengths.iter().map(|len| format!("{len}\n"))))?;
@@ -70,11 +93,13 @@ fn measure(contender: &Contender, group: &Group) -> Result<Curve> {
     command.env("LD_LIBRARY_PATH", contender.lib()).stdin(Stdio::null());
     contender.launch(group, &mut command);
     command.arg(provision::intel_mpi()?.join("bin/IMB-MPI1"));
-    command.args(["PingPong", "-msglen"]).arg(list.path());
+    command.args([name, "-msglen"]).arg(list.path());
     let outcome = Supervised::spawn(command, Duration::from_secs(120))?.finish()?;
     let row = |line: &str| {
-        let mut words = line.split_whitespace();
-        Some((words.next()?.parse().ok()?, words.nth(1)?.parse().ok()?))
+        let numbers: Vec<f64> =
+            line.split_whitespace().map(|word| word.parse().ok()).collect::<Option<_>>()?;
+        // After the repetitions comes the one time, or the least and then the slowest rank's.
+        Some((*numbers.first()?, *numbers.get(if numbers.len() > 4 { 3 } else { 2 })?))
     };
     let rows = Vec::from_iter(outcome.stdout.lines().filter_map(row));
     ensure!(rows.len() == lengths.len(), "{} gave {outcome}", contender.mpi.title());

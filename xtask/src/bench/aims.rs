@@ -1,0 +1,171 @@
+//! What Keel aims at, and whether a run's figures hold to it.
+
+use super::cases::{GROUPS, JOB, MEMORY, Name};
+use super::report::figure;
+
+/// An aim is waived where Keel takes no longer than so many times what no MPI does.
+const WAIVER: f64 = 1.15;
+/// No case may take longer than so many times what the best other MPI does.
+const MOST_BEHIND: f64 = 1.05;
+
+/// One case's medians at one distance between the cores.
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub keel: f64,
+    /// With no MPI.
+    pub limit: Option<f64>,
+    pub ratio: f64,
+}
+
+type Source<'a> = &'a dyn Fn(Name) -> Option<Figures>;
+
+enum Aim {
+    /// The least ratio.
+    Case(Name, f64),
+    /// The least geometric mean of the ratios in the groups whose names are these.
+    Mean(&'static [&'static str], f64),
+    /// The most times that it may take what no MPI does.
+    NearLimit(Name, f64),
+    /// The first is no slower than the second.
+    NoSlower(Name, Name),
+    NeverBehind,
+}
+
+const AIMS: &[(&str, Aim)] = &[
+    ("Shared memory, mean", Aim::Mean(&["sm"], 2.0)),
+    ("8 B one way", Aim::Case(("sm", "pingpong:8"), 1.8)),
+    ("Stream of 8 B", Aim::Case(("sm", "stream:8"), 4.0)),
+    ("4,096 tags", Aim::Case(("sm", "tags:8"), 50.0)),
+    ("Barrier", Aim::Case(("sm", "barrier:0"), 2.0)),
+    ("Allreduce of 8 B", Aim::Case(("sm", "allreduce:8"), 2.0)),
+    ("Iallreduce", Aim::Case(("sm", "iallreduce:8"), 4.0)),
+    ("MPI_Comm_dup", Aim::Case(("sm", "dup:0"), 8.0)),
+    ("32 KiB one way", Aim::Case(("sm", "pingpong:32768"), 1.1)),
+    ("1 MiB one way", Aim::Case(("sm", "pingpong:1048576"), 1.1)),
+    ("16 MiB one way", Aim::Case(("sm", "pingpong:16777216"), 1.1)),
+    ("Stream of 256 KiB", Aim::Case(("sm", "stream:262144"), 1.1)),
+    ("256 KiB at stride 4", Aim::Case(("sm", "strided:262144"), 1.1)),
+    ("Allreduce of 4 MiB", Aim::Case(("sm", "allreduce:4194304"), 1.1)),
+    ("Broadcast", Aim::Case(("sm", "bcast:1048576"), 1.1)),
+    ("All-to-all", Aim::Case(("sm", "alltoall:65536"), 1.1)),
+    ("TCP, mean", Aim::Mean(&["tcp"], 1.5)),
+    ("TCP, 8 B over a bare socket's time", Aim::NearLimit(("tcp", "pingpong:8"), 1.1)),
+    ("TCP, stream of 8 B", Aim::Case(("tcp", "stream:8"), 10.0)),
+    ("Threads, mean", Aim::Mean(&["threads"], 2.0)),
+    ("One busy thread over two", Aim::NoSlower(("busy", "streams:8"), ("busy", "stream:8"))),
+    ("8 ranks on 2 cores, mean", Aim::Mean(&["crowd8"], 2.0)),
+    ("Start-up and memory, mean", Aim::Mean(&["start2", "start32"], 5.0)),
+    ("A job of 2 ranks", Aim::Case(("start2", JOB), 10.0)),
+    ("A rank's memory", Aim::Case(("start2", MEMORY), 2.0)),
+    ("The worst case of all", Aim::NeverBehind),
+];
+
+fn names(is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Name> {
+    let groups = GROUPS.iter().filter(move |group| is_wanted(group.name));
+    groups.flat_map(|group| group.cases.iter().map(|&(key, _)| (group.name, key)))
+}
+
+/// `against` is what Keel and no MPI take.
+fn judge(measured: f64, holds: bool, against: Option<(f64, f64)>) -> String {
+    match against.filter(|(keel, limit)| *keel <= limit * WAIVER) {
+        _ if holds => format!("{measured:.2}"),
+        Some((keel, limit)) => {
+            format!("{measured:.2}, waived: {} against {}", figure(keel), figure(limit))
+        }
+        None => format!("{measured:.2}, MISSED"),
+    }
+}
+
+impl Figures {
+    fn judge(self, least: f64) -> String {
+        judge(self.ratio, self.ratio >= least, self.limit.map(|limit| (self.keel, limit)))
+    }
+}
+
+impl Aim {
+    fn bound(&self) -> String {
+        match self {
+            Self::Case(_, least) | Self::Mean(_, least) => format!("{least}"),
+            Self::NearLimit(_, most) => format!("at most {most}"),
+            Self::NoSlower(..) => "1".into(),
+            Self::NeverBehind => format!("{:.3}", 1.0 / MOST_BEHIND),
+        }
+    }
+
+    /// There is none if a figure is lacking.
+    fn verdict(&self, source: Source) -> Option<String> {
+        Some(match *self {
+            Self::Case(name, least) => source(name)?.judge(least),
+            Self::Mean(groups, least) => {
+                let all = names(|group| groups.contains(&group));
+                let logarithms: Vec<_> =
+                    all.map(|name| Some(source(name)?.ratio.ln())).collect::<Option<_>>()?;
+                let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+                judge(mean, mean >= least, None)
+            }
+            Self::NearLimit(name, most) => {
+                let times = source(name).and_then(|it| Some(it.keel / it.limit?))?;
+                judge(times, times <= most, None)
+            }
+            Self::NoSlower(first, second) => {
+                let (first, second) = (source(first)?, source(second)?);
+                let times = first.keel / second.keel;
+                let limit = first.limit.zip(second.limit).map(|(first, second)| first / second);
+                judge(1.0 / times, times <= 1.0, limit.map(|limit| (times, limit)))
+            }
+            Self::NeverBehind => {
+                let all = names(|_| true).map(|name| Some((name, source(name)?.ratio)));
+                let all: Vec<_> = all.collect::<Option<_>>()?;
+                let ((group, key), ratio) = all.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+                format!("{} ({group}/{key})", judge(ratio, ratio * MOST_BEHIND >= 1.0, None))
+            }
+        })
+    }
+}
+
+/// A table with a column for each title and its figures, of the aims that any has figures for.
+pub fn render(columns: &[(String, impl Fn(Name) -> Option<Figures>)]) -> String {
+    let titles = columns.iter().map(|(title, _)| title.clone());
+    let mut rows = vec![["Aim".into(), "Ratio".into()].into_iter().chain(titles).collect()];
+    for (title, aim) in AIMS {
+        let verdicts = Vec::from_iter(columns.iter().map(|(_, source)| aim.verdict(source)));
+        if verdicts.iter().any(Option::is_some) {
+            let cells = verdicts.into_iter().map(|it| it.unwrap_or_else(|| "-".into()));
+            rows.push([(*title).into(), aim.bound()].into_iter().chain(cells).collect());
+        }
+    }
+    if rows.len() > 1 { crate::table::render(&rows) } else { String::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(aim: &Aim, ratio: f64, limit: Option<f64>) -> String {
+        aim.verdict(&|_| Some(Figures { keel: 2.3, limit, ratio })).unwrap()
+    }
+
+    #[test]
+    fn a_miss_is_waived_only_near_a_limit() {
+        let aim = Aim::Case(("sm", "stream:8"), 4.0);
+        assert_eq!(verdict(&aim, 4.0, None), "4.00");
+        assert_eq!(verdict(&aim, 3.9, None), "3.90, MISSED");
+        assert_eq!(verdict(&aim, 3.9, Some(2.01)), "3.90, waived: 2.30 against 2.01");
+        assert_eq!(verdict(&aim, 3.9, Some(1.99)), "3.90, MISSED");
+    }
+
+    #[test]
+    fn nothing_waives_being_behind() {
+        assert!(verdict(&Aim::NeverBehind, 0.96, None).starts_with("0.96 ("));
+        assert!(verdict(&Aim::NeverBehind, 0.95, Some(2.3)).starts_with("0.95, MISSED ("));
+    }
+
+    #[test]
+    fn every_aim_names_cases_that_exist() {
+        let figures = Figures { keel: 1.0, limit: Some(1.0), ratio: 1.0 };
+        let source = |name| names(|_| true).any(|each| each == name).then_some(figures);
+        for (title, aim) in AIMS {
+            assert!(aim.verdict(&source).is_some_and(|it| it.starts_with("1.00")), "{title}");
+        }
+    }
+}
