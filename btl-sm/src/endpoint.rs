@@ -393,16 +393,23 @@ impl Express for SmEndpoint {
     }
 
     #[inline(always)]
-    unsafe fn take_while(&mut self, from: Lane, accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
+    unsafe fn take_while(
+        &mut self,
+        from: Lane,
+        mut accept: impl FnMut(u8, &[u8]) -> bool,
+    ) -> (usize, bool) {
         // SAFETY: as in `put`.
         let Link { channel, member, state, .. } = unsafe { from.0.cast::<Link>().as_mut() };
-        let before = channel.frames_taken();
-        let is_drained = channel.pop_while(accept);
+        let (before, mut total) = (channel.frames_taken(), 0);
+        let is_drained = channel.pop_while(
+            #[inline(always)]
+            |kind, bytes| accept(kind, bytes).then(|| total += bytes.len()).is_some(),
+        );
         if channel.frames_taken() != before {
             self.host.notify(|| *member, state, || channel.peer_wants_room());
             self.note_busy(1);
         }
-        is_drained
+        (total, is_drained)
     }
 }
 

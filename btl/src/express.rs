@@ -73,10 +73,15 @@ pub trait Express {
         accept: impl FnOnce(u8, &[u8]) -> Option<R>,
     ) -> Option<R>;
 
-    /// Does so with every frame that has come, and says whether none was refused. It may refuse
-    /// one that is longer than [`EXPRESS_BYTES`], or leave some for the next call.
+    /// Does so with every frame that has come. It gives the bytes that were taken, and says whether
+    /// none was refused. It may refuse one that is longer than [`EXPRESS_BYTES`], or leave some for
+    /// the next call.
     ///
     /// # Safety
     /// As for [`put`](Self::put).
-    unsafe fn take_while(&mut self, from: Lane, accept: impl FnMut(u8, &[u8]) -> bool) -> bool;
+    unsafe fn take_while(
+        &mut self,
+        from: Lane,
+        accept: impl FnMut(u8, &[u8]) -> bool,
+    ) -> (usize, bool);
 }

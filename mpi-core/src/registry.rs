@@ -429,18 +429,15 @@ impl Express for Transports {
     }
 
     #[inline(always)]
-    unsafe fn take_while(&mut self, from: Lane, mut accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
-        let mut total = 0;
+    unsafe fn take_while(
+        &mut self,
+        from: Lane,
+        accept: impl FnMut(u8, &[u8]) -> bool,
+    ) -> (usize, bool) {
         // SAFETY: as in `put`.
-        let is_drained = unsafe {
-            self.sm.as_mut().unwrap_unchecked().take_while(
-                from,
-                #[inline(always)]
-                |kind, bytes| accept(kind, bytes).then(|| total += bytes.len() as u64).is_some(),
-            )
-        };
-        self.meters.sm.received += total;
-        is_drained
+        let taken = unsafe { self.sm.as_mut().unwrap_unchecked().take_while(from, accept) };
+        self.meters.sm.received += taken.0 as u64;
+        taken
     }
 }
 

@@ -245,12 +245,12 @@ impl Pml {
         &mut self,
         net: &mut (impl Express + Transport),
         (first, most): (RequestId, usize),
-        mut claims: impl FnMut(usize, RequestId, Envelope, usize) -> bool,
+        mut claims: impl FnMut(usize, RequestId, Envelope, u32) -> bool,
     ) -> (usize, bool) {
         let Some((from, lane)) = self.source_of(first) else { return (0, false) };
-        let (oldest, mut count, mut total) = (self.posted.oldest(most), 0, 0);
+        let (oldest, mut count) = (self.posted.oldest(most), 0);
         // SAFETY: as in `express_send`.
-        let is_drained = unsafe {
+        let (total, is_drained) = unsafe {
             net.take_while(
                 lane,
                 #[inline(always)]
@@ -263,9 +263,9 @@ impl Pml {
                         id,
                         payload,
                         #[inline(always)]
-                        || claims(count, id, pattern.0, payload.len()),
+                        || claims(count, id, pattern.0, payload.len() as u32),
                     );
-                    is_taken.then(|| (count, total) = (count + 1, total + bytes.len())).is_some()
+                    is_taken.then(|| count += 1).is_some()
                 },
             )
         };

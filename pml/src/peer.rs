@@ -60,16 +60,17 @@ impl Peer {
     }
 }
 
-/// No table is long enough to have this process.
-const NO_LANE: (Process, Lane) = (Process(u32::MAX), Lane(NonNull::dangling()));
+/// No process has this index.
+const NO_LANE: (usize, Lane) = (usize::MAX, Lane(NonNull::dangling()));
 
 pub struct Peers {
     table: Vec<Option<Box<Peer>>>,
     /// The peers that have a backlog.
     pub listed: Vec<Process>,
     window_bytes: usize,
-    /// The last that [`lane`](Self::lane) gave. A frame's address is then known two loads sooner.
-    recent: (Process, Lane),
+    /// The last that [`lane`](Self::lane) gave, after its place in the table. A frame's address is then
+    /// known two loads sooner.
+    recent: (usize, Lane),
 }
 
 impl Peers {
@@ -90,11 +91,13 @@ impl Peers {
     /// The peer, if it has a [lane](Peer::lane) now.
     #[inline(always)]
     pub fn lane(&mut self, process: Process) -> Option<(&mut Peer, Lane)> {
-        let peer = self.table.get_mut(process.index())?.as_deref_mut()?;
-        if self.recent.0 != process {
+        let index = process.index();
+        if self.recent.0 != index {
             std::hint::cold_path();
-            self.recent = (process, peer.lane?);
+            self.recent = (index, self.get(process)?.lane?);
         }
+        // SAFETY: it was found there, and no peer leaves the table.
+        let peer = unsafe { self.table.get_unchecked_mut(index).as_deref_mut().unwrap_unchecked() };
         Some((peer, self.recent.1))
     }
 

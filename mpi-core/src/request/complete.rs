@@ -182,16 +182,18 @@ impl Engine {
         };
         let (Link { pml, net, .. }, mut index) = (&mut self.link, first);
         while let Some(next) = (index < batch.size()).then(|| batch.get_if_valid(index)).flatten() {
-            // SAFETY: they are of one engine.
+            // SAFETY: they are of one engine, and it offers no more than are asked for.
             let (count, may_go_on) = unsafe {
                 pml.express_collect(
                     net,
                     (next.message_id(), batch.size() - index),
                     #[inline(always)]
                     |nth, id, envelope, len| {
+                        std::hint::assert_unchecked(index + nth < batch.size());
                         let is_next = batch.is(index + nth, Request::like_message(id));
                         if is_next {
-                            batch.complete_plain(index + nth, Status::of_message(envelope, len));
+                            let status = Status::of_message(envelope, len as usize);
+                            batch.complete_plain(index + nth, status);
                         }
                         is_next
                     },

@@ -37,7 +37,6 @@ pub struct PostedQueue {
     patterns_of_form: [usize; Pattern::FORMS],
     /// Of the patterns in the index.
     contexts: Tally,
-    last: Ticket,
     searches: u8,
 }
 
@@ -56,16 +55,15 @@ impl PostedQueue {
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, request: RequestId) -> Ticket {
         if !self.has_room() {
-            self.recent.grow((pattern, Entry { ticket: self.last, request }));
+            self.recent.grow((pattern, Entry { ticket: Ticket(0), request }));
         }
         self.push_into_room(pattern, request)
     }
 
     #[inline(always)]
     pub fn push_into_room(&mut self, pattern: Pattern, request: RequestId) -> Ticket {
-        let ticket = Ticket(self.last.0 + 1);
+        let ticket = Ticket(self.recent.added() as u64);
         self.recent.push((pattern, Entry { ticket, request }));
-        self.last = ticket;
         ticket
     }
 

@@ -60,9 +60,16 @@ impl<T: Copy> Ring<T> {
     /// Makes room for one more. `filler` is any value.
     #[cold]
     pub fn grow(&mut self, filler: T) {
-        let (len, capacity) = (self.len(), (2 * self.slots.len()).max(16));
-        let slots = self.iter().copied().chain(std::iter::repeat(filler)).take(capacity).collect();
-        *self = Self { slots, taken: 0, added: len };
+        let slots = vec![filler; (2 * self.slots.len()).max(16)].into();
+        let mut grown = Self { slots, taken: self.taken, added: self.taken };
+        self.iter().for_each(|&value| grown.push(value));
+        *self = grown;
+    }
+
+    /// How many have ever been pushed.
+    #[inline(always)]
+    pub fn added(&self) -> usize {
+        self.added
     }
 
     /// For one that has room.
@@ -92,17 +99,20 @@ mod tests {
     fn it_keeps_the_order_of_a_deque_through_growth_and_removal() {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut ring, mut deque) = (Ring::default(), std::collections::VecDeque::new());
+        let mut pushes = 0;
         for value in 0..2000 {
             if rng.u8(..5) < 3 || deque.is_empty() {
                 (!ring.has_room()).then(|| ring.grow(0));
                 ring.push(value);
                 deque.push_back(value);
+                pushes += 1;
             } else {
                 let at = rng.usize(..deque.len().min(9));
                 ring.remove(at);
                 deque.remove(at);
             }
             assert!(ring.iter().eq(&deque) && ring.front() == deque.front());
+            assert_eq!(ring.added(), pushes);
         }
     }
 }

@@ -149,11 +149,16 @@ impl Express for Port<'_> {
         Some(result)
     }
 
-    unsafe fn take_while(&mut self, from: Lane, mut accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
-        let mut take = |kind, bytes: &[u8]| accept(kind, bytes).then_some(());
+    unsafe fn take_while(
+        &mut self,
+        from: Lane,
+        mut accept: impl FnMut(u8, &[u8]) -> bool,
+    ) -> (usize, bool) {
+        let mut total = 0;
+        let mut take = |kind, bytes: &[u8]| accept(kind, bytes).then(|| total += bytes.len());
         // SAFETY: the lane is checked.
         while unsafe { self.take(from, || false, &mut take) }.is_some() {}
-        self.net.links[peer_of(from).index() * self.net.size + self.me].is_empty()
+        (total, self.net.links[peer_of(from).index() * self.net.size + self.me].is_empty())
     }
 }
 

@@ -258,7 +258,7 @@ impl World {
             let (most, before) = (self.rng.usize(1..8), statuses.len());
             let claims = |nth, id, envelope, len| {
                 assert!(nth == statuses.len() - before && nth < most);
-                let status = Status { envelope, len, cancelled: false, error: None };
+                let status = Status { envelope, len: len as usize, cancelled: false, error: None };
                 own.contains(&id).then(|| statuses.push((id, status))).is_some()
             };
             // SAFETY: all ports of one process are alike.
