@@ -212,10 +212,11 @@ static double streams(Data data, long turns) {
     return seconds;
 }
 
-typedef enum { SENDING, RECEIVING, REDUCING, BURSTING, ENDING_A_STREAM } Background;
+typedef enum { SENDING, CALLING, RECEIVING, REDUCING, BURSTING, ENDING_A_STREAM } Background;
 
 /* Rank 0 begins something and computes with no call to MPI. Rank 1 times its own part in that, which
- * is all of the computing unless the MPI goes on in the background. */
+ * is all of the computing unless the MPI goes on in the background, or does it all in the first
+ * call. To tell those apart, CALLING is a send of which rank 0 times its calls. */
 static double overlap(Data data, long turns, Background what) {
     enum { STREAM_TURNS = 256 };
     double seconds = 0;
@@ -237,9 +238,11 @@ static double overlap(Data data, long turns, Background what) {
             else
                 MPI_Isend(data.a, count, MPI_DOUBLE, 1 - rank, 0, WORLD, &request);
         }
+        double returned = now();
         while (rank == 0 && now() - began < COMPUTE_SECONDS) continue;
+        double computed = now() - returned;
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        seconds += rank == 1 ? now() - began : 0;
+        if (rank == (what == CALLING ? 0 : 1)) seconds += now() - began - computed;
         if (rank != sender || ranks == 2) {
             require(data.b[0] == ranks * (seed + turn), "wrong data");
             check_body(data.b, count, 1, seed + turn, ranks);
@@ -249,6 +252,8 @@ static double overlap(Data data, long turns, Background what) {
 }
 
 static double bgsend(Data data, long turns) { return overlap(data, turns, SENDING); }
+
+static double bgcalls(Data data, long turns) { return overlap(data, turns, CALLING); }
 
 static double bgreceive(Data data, long turns) { return overlap(data, turns, RECEIVING); }
 
@@ -405,6 +410,7 @@ static const Kind KINDS[] = {
     {"stream", stream, WINDOW, WINDOW, 1},
     {"streams", streams, WINDOW, 2 * WINDOW, 1},
     {"bgsend", bgsend, 1, 1, 1},
+    {"bgcalls", bgcalls, 1, 1, 1},
     {"bgreceive", bgreceive, 1, 1, 1},
     {"bgreduce", bgreduce, 1, 1, 1},
     {"bgburst", bgburst, 1, 1, 1},

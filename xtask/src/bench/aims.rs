@@ -28,6 +28,9 @@ enum Aim {
     NearLimit(Name, f64),
     /// The first is no slower than the second.
     NoSlower(Name, Name),
+    /// The most milliseconds that it may take.
+    Within(Name, f64),
+    /// Outside the groups that show overlap, where one rank's time is traded for the other's.
     NeverBehind,
 }
 
@@ -57,7 +60,8 @@ const AIMS: &[(&str, Aim)] = &[
     ("Start-up and memory, mean", Aim::Mean(&["start2", "start32"], 5.0)),
     ("A job of 2 ranks", Aim::Case(("start2", JOB), 10.0)),
     ("A rank's memory", Aim::Case(("start2", MEMORY), 2.0)),
-    ("The worst case of all", Aim::NeverBehind),
+    ("A gathered send arrives (ms)", Aim::Within(("overlap-tcp", "bglast:8"), 1.0)),
+    ("The worst case, overlap aside", Aim::NeverBehind),
 ];
 
 fn names(is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Name> {
@@ -86,7 +90,7 @@ impl Aim {
     fn bound(&self) -> String {
         match self {
             Self::Case(_, least) | Self::Mean(_, least) => format!("{least}"),
-            Self::NearLimit(_, most) => format!("at most {most}"),
+            Self::NearLimit(_, most) | Self::Within(_, most) => format!("at most {most}"),
             Self::NoSlower(..) => "1".into(),
             Self::NeverBehind => format!("{:.3}", 1.0 / MOST_BEHIND),
         }
@@ -113,8 +117,13 @@ impl Aim {
                 let limit = first.limit.zip(second.limit).map(|(first, second)| first / second);
                 judge(1.0 / times, times <= 1.0, limit.map(|limit| (times, limit)))
             }
+            Self::Within(name, most) => {
+                let milliseconds = source(name)?.keel / 1000.0;
+                judge(milliseconds, milliseconds <= most, None)
+            }
             Self::NeverBehind => {
-                let all = names(|_| true).map(|name| Some((name, source(name)?.ratio)));
+                let all = names(|group| !group.starts_with("overlap"))
+                    .map(|name| Some((name, source(name)?.ratio)));
                 let all: Vec<_> = all.collect::<Option<_>>()?;
                 let ((group, key), ratio) = all.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
                 format!("{} ({group}/{key})", judge(ratio, ratio * MOST_BEHIND >= 1.0, None))
@@ -126,7 +135,7 @@ impl Aim {
 /// A table with a column for each title and its figures, of the aims that any has figures for.
 pub fn render(columns: &[(String, impl Fn(Name) -> Option<Figures>)]) -> String {
     let titles = columns.iter().map(|(title, _)| title.clone());
-    let mut rows = vec![["Aim".into(), "Ratio".into()].into_iter().chain(titles).collect()];
+    let mut rows = vec![["Aim".into(), "Bound".into()].into_iter().chain(titles).collect()];
     for (title, aim) in AIMS {
         let verdicts = Vec::from_iter(columns.iter().map(|(_, source)| aim.verdict(source)));
         if verdicts.iter().any(Option::is_some) {
@@ -162,7 +171,7 @@ mod tests {
 
     #[test]
     fn every_aim_names_cases_that_exist() {
-        let figures = Figures { keel: 1.0, limit: Some(1.0), ratio: 1.0 };
+        let figures = Figures { keel: 1000.0, limit: Some(1000.0), ratio: 1.0 };
         let source = |name| names(|_| true).any(|each| each == name).then_some(figures);
         for (title, aim) in AIMS {
             assert!(aim.verdict(&source).is_some_and(|it| it.starts_with("1.00")), "{title}");

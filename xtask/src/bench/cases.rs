@@ -60,8 +60,9 @@ const TCP: &[Case] =
     &[LATENCY, PINGPONG_32K, PINGPONG_1M, RATE, BANDWIDTH, ALLREDUCE_8, ALLREDUCE_4M];
 
 const OVERLAP: &[Case] = &[
-    // The buffers of two sockets may hold 4 MiB.
+    ("bgsend:4194304", "4 MiB from a sender that computes"),
     ("bgsend:16777216", "16 MiB from a sender that computes"),
+    ("bgcalls:16777216", "that sender's time in MPI"),
     ("bgreceive:4194304", "4 MiB to a receiver that computes"),
     ("bgreduce:4194304", "iallreduce of 4 MiB with a rank that computes"),
     ("bgburst:8", "64 times 8 B from a sender that then computes"),
