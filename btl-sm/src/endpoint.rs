@@ -244,7 +244,7 @@ impl Transport for SmEndpoint {
         let place = self.place(to);
         let link = &mut *self.links[place];
         let (fit, len) = (Fit::after(header, is_continued), header.len() + payload.size());
-        let is_taken = if len > INLINE_BYTES && link.channel.has_cell() {
+        let is_taken = if len > INLINE_BYTES && link.channel.has_cell_for(len) {
             link.channel.push_to_cells(
                 kind,
                 len,

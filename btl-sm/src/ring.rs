@@ -99,8 +99,10 @@ impl Geometry {
     pub fn pieces(self) -> Pieces {
         let usual = self.usual_piece();
         match self.is_wide {
-            true => Pieces { first: usual, longest: 2 * usual },
-            false => Pieces { first: usual / 2, longest: usual },
+            true => {
+                Pieces { first: usual, longest: 2 * usual, in_bulk: self.data_bytes as usize / 4 }
+            }
+            false => Pieces { first: usual / 2, longest: usual, in_bulk: usual },
         }
     }
 
@@ -237,7 +239,7 @@ mod tests {
         for (ranks, wide) in (2..=256).flat_map(|ranks| [(ranks, false), (ranks, true)]) {
             let geometry = Geometry::for_ranks(ranks, wide);
             assert!(geometry.total_bytes() * ranks <= 8 << 20, "{ranks}");
-            assert!(geometry.pieces().longest <= geometry.data_bytes as usize / 4, "{ranks}");
+            assert!(geometry.pieces().in_bulk <= geometry.data_bytes as usize / 4, "{ranks}");
         }
     }
 }

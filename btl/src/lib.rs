@@ -55,13 +55,16 @@ pub struct Limits {
     pub can_pull: bool,
 }
 
-/// How the payloads of a message's frames grow. Both are whole cache lines.
+/// How the payloads of a message's frames grow. All are whole cache lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pieces {
     /// With a header, it fits [`Limits::frame_bytes`].
     pub first: usize,
     /// A frame may have so much after its header, even if that exceeds [`Limits::frame_bytes`].
     pub longest: usize,
+    /// Or so much, which is no less, where dozens of such are to follow. Only
+    /// [`send_long`](Transport::send_long) takes such a frame.
+    pub in_bulk: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,6 +38,8 @@ pub struct Peer {
     pub control: VecDeque<Header>,
     pub sends: VecDeque<RequestId>,
     pub streams: VecDeque<RequestId>,
+    /// Whether `streams` has held enough for pieces in bulk since it was last empty.
+    pub is_in_bulk: bool,
     pub pulls: VecDeque<Pull>,
     listed: bool,
 }

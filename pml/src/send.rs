@@ -12,6 +12,9 @@ use crate::{Envelope, Pml, RequestId, flow, pull};
 
 /// One peer may be sent this many pieces of accepted messages before arrivals get their turn.
 const PIECES_PER_TURN: usize = 16;
+/// With so many [pieces in bulk](Pieces::in_bulk) waiting for one peer, they save more between copies
+/// than the receiver loses by beginning later.
+const BULK_PIECES: usize = 64;
 
 /// A ready send is a standard one, and a buffered send is a standard one from a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +80,7 @@ pub(crate) fn next_piece(len: usize, done: usize, header: Header, limits: Limits
     let room = limits.frame_bytes - header.len();
     // The receiver begins sooner on a short one, and each is then ready before it is wanted.
     let grown =
-        |Pieces { first, longest }| longest.min(first.min(len / 2 - len / 16 + 63) + done / 2);
+        |Pieces { first, longest, .. }| longest.min(first.min(len / 2 - len / 16 + 63) + done / 2);
     share(len - done, limits.pieces.filter(|_| len > room).map_or(room, grown))
 }
 
@@ -91,7 +94,7 @@ pub(crate) fn most_pieces(len: usize, limits: Limits) -> usize {
 /// Scattered data is copied so slowly that a long piece would only keep the other end waiting.
 fn limits_for(data: &Buffer, limits: Limits) -> Limits {
     let longest = (limits.frame_bytes - wire::MOST_HEADER_BYTES) & !63;
-    let short = |_| Pieces { first: longest / 2, longest };
+    let short = |_| Pieces { first: longest / 2, longest, in_bulk: longest };
     match data.as_plain() {
         Some(_) => limits,
         None => Limits { pieces: limits.pieces.map(short), ..limits },
@@ -311,8 +314,13 @@ impl<T: Transport> Link<'_, T> {
         }
         for _ in 0..PIECES_PER_TURN {
             let Some(&id) = self.peer.streams.front() else { break };
+            // The others are taken to be as long.
+            let waiting = self.requests[id].len.saturating_mul(self.peer.streams.len());
+            self.peer.is_in_bulk |=
+                self.limits.pieces.is_some_and(|it| waiting >= BULK_PIECES * it.in_bulk);
             if self.stream(id)? {
                 self.peer.streams.pop_front();
+                self.peer.is_in_bulk &= !self.peer.streams.is_empty();
             }
         }
         Some(())
@@ -337,7 +345,12 @@ impl<T: Transport> Link<'_, T> {
     /// Posts `header` and the next piece of a request's first `len` bytes.
     fn piece(&mut self, id: RequestId, header: Header, len: usize) -> Option<()> {
         let request = &mut self.requests[id];
-        let len = next_piece(len, request.done, header, limits_for(&request.buffer, self.limits));
+        let limits = limits_for(&request.buffer, self.limits);
+        let is_in_bulk = self.peer.is_in_bulk && matches!(header, Header::Data { .. });
+        let len = match limits.pieces.filter(|_| is_in_bulk) {
+            Some(pieces) => share(len - request.done, pieces.in_bulk),
+            None => next_piece(len, request.done, header, limits),
+        };
         post(self.net, self.to, header, &request.buffer, request.done, len).then_some(())?;
         request.done += len;
         self.moved = true;
@@ -452,7 +465,7 @@ mod tests {
 
     #[test]
     fn no_message_has_more_pieces_than_its_bound() {
-        let pieces = |first, longest| Some(Pieces { first, longest });
+        let pieces = |first, longest| Some(Pieces { first, longest, in_bulk: longest });
         let (narrow, wide) = (pieces(2048, 4096), pieces(16 << 10, 32 << 10));
         for (frame_bytes, pieces) in [(1024, None), (4160, narrow), (16_448, wide)] {
             let limits =

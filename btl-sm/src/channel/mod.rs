@@ -190,7 +190,7 @@ impl Channel {
 
     #[inline(never)]
     fn push_long(&mut self, kind: u8, len: usize, fit: Fit, fill: impl FnOnce(&mut [u8])) -> bool {
-        if self.has_cell() {
+        if self.has_cell_for(len) {
             return self.push_to_cells(kind, len, fit, fill);
         }
         let skip = fit.skip;
@@ -213,7 +213,7 @@ impl Channel {
         true
     }
 
-    /// The same, for a frame that does not fit a slot, while this end [has a cell](Self::has_cell).
+    /// The same, for a frame that does not fit a slot, while this end [has a cell](Self::has_cell_for).
     #[inline(always)]
     pub fn push_to_cells(
         &mut self,
@@ -247,9 +247,11 @@ impl Channel {
         self.outgoing.geometry.is_wide
     }
 
-    /// Whether the next long frame will be written to lines that are here already.
-    pub fn has_cell(&self) -> bool {
-        self.cells.has_any()
+    /// Whether such a long frame will be written to lines that are here already. Pieces in bulk fit no
+    /// cell, which would have left the caches before its next use.
+    #[inline(always)]
+    pub fn has_cell_for(&self, len: usize) -> bool {
+        self.cells.has_any() && len + LINE <= self.outgoing.cell_bytes
     }
 
     /// Whether so many frames in a row will all be [pushed to cells](Self::push_to_cells).

@@ -56,7 +56,7 @@ fn long_replies_go_by_cell_and_one_way_traffic_by_the_data_area() {
     }
     assert_eq!((a.written.bytes, b.written.bytes), (0, 0));
     (0..3).for_each(|_| pass(&mut a, &mut b, 1000));
-    assert!(a.written.bytes > 0 && !a.has_cell());
+    assert!(a.written.bytes > 0 && !a.has_cell_for(1000));
 }
 
 #[cfg(not(loom))]
@@ -72,7 +72,7 @@ fn room_that_was_promised_in_cells_is_there_for_frames_of_any_length() {
         for _ in (0..frames).filter(|_| has_room) {
             let fit = Fit { skip: rng.usize(..LINE), is_continued: rng.bool() };
             let len = rng.usize(INLINE_BYTES + 1..=32 << 10);
-            assert!(end.has_cell() && end.push_to_cells(0, len, fit, |_| ()));
+            assert!(end.has_cell_for(len) && end.push_to_cells(0, len, fit, |_| ()));
         }
     }
     assert!(answers.iter().all(|&count| count > 1000), "{answers:?}");

@@ -59,6 +59,8 @@ pub fn frames_of_every_size_arrive_whole_and_in_order<C: Component>() {
         assert!(limits.frame_bytes >= 1024);
         let longest = limits.pieces.map_or(0, |pieces| pieces.longest + 32);
         let pieces = (limits.frame_bytes..=longest).rev().step_by(61);
+        let in_bulk = limits.pieces.map_or(0, |pieces| pieces.in_bulk + 32);
+        let pieces = pieces.chain((longest + 1..=in_bulk).rev().step_by(1021));
         let items: Vec<_> = (0..=limits.frame_bytes).chain(pieces).map(Item::Frame).collect();
         match rank.me {
             SENDER => rank.send(RECEIVER, &items),

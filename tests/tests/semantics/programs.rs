@@ -5,6 +5,7 @@ programs! {
     cancel: "cancel", passes;
     completion: "completion", passes;
     bursts: "bursts", passes;
+    bulk: "bulk", passes;
     requests: "requests", passes;
     partitioned: "partitioned", passes;
     flow_control: "flow_control", passes;
