@@ -96,7 +96,9 @@ impl Report {
             };
             (title, figures)
         });
-        let aims = aims::render(&Vec::from_iter(columns));
+        let peers = [Mpi::Openmpi, Mpi::Mpich, Mpi::Mvapich, Mpi::Intel];
+        let is_judged = peers.iter().all(|peer| mpis.contains(peer));
+        let aims = aims::render(&Vec::from_iter(columns.filter(|_| is_judged)));
         let rest = [self.table(groups, mpis, &None), aims].into_iter().filter(|it| !it.is_empty());
         rest.fold(text, |text, table| text + "\n" + &table)
     }

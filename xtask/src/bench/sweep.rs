@@ -86,7 +86,9 @@ fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> R
     let lengths = lengths.map(|len| len - len % item).filter(|len| (1..=LONGEST).contains(len));
     let lengths = std::collections::BTreeSet::from_iter(lengths);
     let list = tempfile::NamedTempFile::new()?;
-    std::fs::write(&list, String::from_iter(lengths.iter().map(|len| format!("{len}\n"))))?;
+    // Or an MPI's first use of its buffers' pages would count as a step.
+    let all = [LONGEST].iter().chain(&lengths);
+    std::fs::write(&list, String::from_iter(all.map(|len| format!("{len}\n"))))?;
 
     let mut command = sandbox::command();
     clear_mpi_environment(&mut command);
@@ -101,7 +103,7 @@ fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> R
         // After the repetitions comes the one time, or the least and then the slowest rank's.
         Some((*numbers.first()?, *numbers.get(if numbers.len() > 4 { 3 } else { 2 })?))
     };
-    let rows = Vec::from_iter(outcome.stdout.lines().filter_map(row));
+    let rows = Vec::from_iter(outcome.stdout.lines().filter_map(row).skip(1));
     ensure!(rows.len() == lengths.len(), "{} gave {outcome}", contender.mpi.title());
     Ok(rows)
 }
