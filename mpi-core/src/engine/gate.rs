@@ -224,6 +224,7 @@ impl DerefMut for Guard {
 pub(super) enum Refusal {
     /// The program leaves a note just before it lets go.
     Guarded,
+    /// No note need come, and the next try may succeed.
     Brief,
 }
 
@@ -263,7 +264,7 @@ unsafe fn borrow<R>(
     GATE.detour.fetch_and(!BORROWED, Release);
     // SAFETY: the caller's promise.
     unsafe { GATE.mutex.unlock() };
-    result.ok_or(if inside == BRIEFLY { Refusal::Brief } else { Refusal::Guarded })
+    result.ok_or(if inside == BRIEFLY || !fenced { Refusal::Brief } else { Refusal::Guarded })
 }
 
 /// Shows the engine, if there is one, to a thread of the program that does not hold it.

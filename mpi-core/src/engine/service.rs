@@ -263,7 +263,7 @@ enum Left {
     /// With the engine's reminder.
     Armed(Option<Duration>),
     MoreToDo,
-    /// The program was in a call that leaves no note.
+    /// The program was in a call that leaves no note, or could not be fenced.
     Unseen,
 }
 

@@ -24,11 +24,20 @@ fn waiting_on_tcp_takes_under_two_percent_of_a_core() {
     check(Transport::Tcp);
 }
 
-#[test]
-fn a_rank_that_is_preempted_as_it_leaves_a_call_still_makes_progress() {
+fn passes_with_a_folder(program: &str) {
     for transport in [Transport::Sm, Transport::Tcp] {
         let folder = tempfile::tempdir().unwrap();
-        let job = Job::new(compile("launch/preempted")).transport(transport);
+        let job = Job::new(compile(program)).transport(transport);
         job.arg(folder.path()).ranks(2).run().success();
     }
+}
+
+#[test]
+fn a_rank_that_is_preempted_as_it_leaves_a_call_still_makes_progress() {
+    passes_with_a_folder("launch/preempted");
+}
+
+#[test]
+fn a_rank_that_bans_membarrier_with_a_receive_pending_still_makes_progress() {
+    passes_with_a_folder("launch/unfenced");
 }
