@@ -82,15 +82,26 @@ fn room_that_was_promised_in_cells_is_there_for_frames_of_any_length() {
 #[test]
 fn any_interleaving_keeps_each_direction_in_order() {
     for (data_bytes, is_wide) in [(4096, false), (2048, true)] {
-        interleave(pair_with(Geometry { slots: 4, data_bytes, is_wide }));
+        interleave(Geometry { slots: 4, data_bytes, is_wide }, [200, 1000]);
     }
 }
 
 #[cfg(not(loom))]
-fn interleave((a, b): (Channel, Channel)) {
+#[test]
+fn so_it_does_where_some_frames_are_too_long_for_a_cell() {
+    let geometry = Geometry { slots: 4, data_bytes: 256 << 10, is_wide: true };
+    let pieces = geometry.pieces();
+    assert!(pieces.in_bulk > pieces.longest + 2 * LINE);
+    interleave(geometry, [200, pieces.in_bulk + LINE]);
+}
+
+/// Runs of frames that are shorter than the one bound take turns with those of the other.
+#[cfg(not(loom))]
+fn interleave(geometry: Geometry, bounds: [usize; 2]) {
+    let (a, b) = pair_with(geometry);
     let mut rng = fastrand::Rng::with_seed(1);
     let (mut ends, mut sent, mut received) = ([a, b], [0usize; 2], [0usize; 2]);
-    let contents = |number: usize| vec![number as u8; number * 37 % [200, 1000][number / 50 % 2]];
+    let contents = |number: usize| vec![number as u8; number * 7937 % bounds[number / 50 % 2]];
     for _ in 0..200_000 {
         let end = rng.usize(0..2);
         if rng.bool() {

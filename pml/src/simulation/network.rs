@@ -50,10 +50,12 @@ pub struct Network {
 
 impl Network {
     pub fn new(mut rng: Rng, size: usize, bug: Option<Bug>) -> Self {
+        // A few messages are a backlog in bulk for the short ones.
+        let (first, longest, in_bulk) = [(512, 1472, 1536), (128, 128, 192)][rng.usize(..2)];
         let limits = Limits {
             frame_bytes: 1024,
             eager_bytes: [100, 1000, 3000][rng.usize(..3)],
-            pieces: rng.bool().then_some(btl::Pieces { first: 512, longest: 1472, in_bulk: 1536 }),
+            pieces: rng.bool().then_some(btl::Pieces { first, longest, in_bulk }),
             direct: rng.bool(),
             can_pull: rng.bool(),
         };
@@ -173,8 +175,8 @@ impl Transport for Port<'_> {
 
     fn send(&mut self, to: Process, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
         let Limits { frame_bytes, pieces, .. } = self.net.limits;
-        let longest = pieces.map_or(frame_bytes, |it| it.in_bulk + crate::wire::MOST_HEADER_BYTES);
-        assert!(len <= longest && kind < btl::KINDS);
+        let longest = pieces.map_or(0, |it| it.in_bulk + crate::wire::MOST_HEADER_BYTES);
+        assert!(len <= longest.max(frame_bytes) && kind < btl::KINDS);
         let bug = self.net.bug.filter(|_| self.net.rng.u32(0..20) == 0);
         let Some(link) = self.link_to(to) else { return Post::Retry };
         let mut bytes = vec![0; len];
