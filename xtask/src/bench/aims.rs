@@ -1,5 +1,7 @@
 //! What Keel aims at, and whether a run's figures hold to it.
 
+use std::cell::Cell;
+
 use super::cases::{GROUPS, JOB, MEMORY, Name};
 use super::report::figure;
 
@@ -8,13 +10,17 @@ const WAIVER: f64 = 1.15;
 /// No case may take longer than so many times what the best other MPI does.
 const MOST_BEHIND: f64 = 1.05;
 
-/// One case's medians at one distance between the cores.
+/// One case's medians, and more, at one distance between the cores.
 #[derive(Clone, Copy)]
 pub struct Figures {
     pub keel: f64,
+    /// What nine in ten of Keel's samples stay within, and what all do.
+    pub tail: (f64, f64),
     /// With no MPI.
     pub limit: Option<f64>,
     pub ratio: f64,
+    /// Whether an MPI that might have been the best failed in every round.
+    pub lacks_peer: bool,
 }
 
 type Source<'a> = &'a dyn Fn(Name) -> Option<Figures>;
@@ -28,7 +34,7 @@ enum Aim {
     NearLimit(Name, f64),
     /// The first is no slower than the second.
     NoSlower(Name, Name),
-    /// The most milliseconds that it may take.
+    /// The most milliseconds that nine in ten samples may take. A shared host can hold up any one.
     Within(Name, f64),
     /// Outside the groups that show overlap, where one rank's time is traded for the other's.
     NeverBehind,
@@ -60,7 +66,7 @@ const AIMS: &[(&str, Aim)] = &[
     ("Start-up and memory, mean", Aim::Mean(&["start2", "start32"], 5.0)),
     ("A job of 2 ranks", Aim::Case(("start2", JOB), 10.0)),
     ("A rank's memory", Aim::Case(("start2", MEMORY), 2.0)),
-    ("A gathered send arrives (ms)", Aim::Within(("overlap-tcp", "bglast:8"), 1.0)),
+    ("9 in 10 gathered sends arrive (ms)", Aim::Within(("overlap-tcp", "bglast:8"), 1.0)),
     ("The worst case, overlap aside", Aim::NeverBehind),
 ];
 
@@ -98,6 +104,13 @@ impl Aim {
 
     /// There is none if a figure is lacking.
     fn verdict(&self, source: Source) -> Option<String> {
+        let lacks_peer = Cell::new(false);
+        let noting = |name| source(name).inspect(|it| lacks_peer.update(|so| so | it.lacks_peer));
+        let verdict = self.unqualified_verdict(&noting)?;
+        Some(if lacks_peer.get() { verdict + ", but another MPI FAILED" } else { verdict })
+    }
+
+    fn unqualified_verdict(&self, source: Source) -> Option<String> {
         Some(match *self {
             Self::Case(name, least) => source(name)?.judge(least),
             Self::Mean(groups, least) => {
@@ -118,15 +131,16 @@ impl Aim {
                 judge(1.0 / times, times <= 1.0, limit.map(|limit| (times, limit)))
             }
             Self::Within(name, most) => {
-                let milliseconds = source(name)?.keel / 1000.0;
-                judge(milliseconds, milliseconds <= most, None)
+                let [usual, worst] = <[f64; 2]>::from(source(name)?.tail).map(|it| it / 1000.0);
+                format!("{} (all: {worst:.2})", judge(usual, usual <= most, None))
             }
             Self::NeverBehind => {
-                let all = names(|group| !group.starts_with("overlap"))
-                    .map(|name| Some((name, source(name)?.ratio)));
-                let all: Vec<_> = all.collect::<Option<_>>()?;
-                let ((group, key), ratio) = all.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
-                format!("{} ({group}/{key})", judge(ratio, ratio * MOST_BEHIND >= 1.0, None))
+                let all = Vec::from_iter(names(|group| !group.starts_with("overlap")));
+                let known = all.iter().filter_map(|&name| Some((name, source(name)?.ratio)));
+                let (count, total) = (known.clone().count(), all.len());
+                let ((group, key), ratio) = known.min_by(|a, b| a.1.total_cmp(&b.1))?;
+                let verdict = judge(ratio, ratio * MOST_BEHIND >= 1.0, None);
+                format!("{verdict} ({group}/{key}; {count} of {total} cases)")
             }
         })
     }
@@ -150,8 +164,23 @@ pub fn render(columns: &[(String, impl Fn(Name) -> Option<Figures>)]) -> String 
 mod tests {
     use super::*;
 
+    const EVEN: Figures = Figures {
+        keel: 1000.0,
+        tail: (1000.0, 1000.0),
+        limit: Some(1000.0),
+        ratio: 1.0,
+        lacks_peer: false,
+    };
+
     fn verdict(aim: &Aim, ratio: f64, limit: Option<f64>) -> String {
-        aim.verdict(&|_| Some(Figures { keel: 2.3, limit, ratio })).unwrap()
+        aim.verdict(&|_| Some(Figures { keel: 2.3, limit, ratio, ..EVEN })).unwrap()
+    }
+
+    #[test]
+    fn a_case_that_is_behind_shows_although_others_have_no_figures() {
+        let source = |name| (name == ("sm", "dup:0")).then_some(Figures { ratio: 0.5, ..EVEN });
+        let verdict = Aim::NeverBehind.verdict(&source).unwrap();
+        assert!(verdict.starts_with("0.50, MISSED (sm/dup:0; 1 of "), "{verdict}");
     }
 
     #[test]
@@ -171,8 +200,7 @@ mod tests {
 
     #[test]
     fn every_aim_names_cases_that_exist() {
-        let figures = Figures { keel: 1000.0, limit: Some(1000.0), ratio: 1.0 };
-        let source = |name| names(|_| true).any(|each| each == name).then_some(figures);
+        let source = |name| names(|_| true).any(|each| each == name).then_some(EVEN);
         for (title, aim) in AIMS {
             assert!(aim.verdict(&source).is_some_and(|it| it.starts_with("1.00")), "{title}");
         }

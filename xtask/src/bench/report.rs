@@ -15,6 +15,8 @@ use super::mpis::Mpi;
 const SPREAD: f64 = 1.8;
 /// A distance that was rarer gets no table.
 const LEAST_PERCENT: usize = 10;
+/// The aims are set against the best of these.
+const PEERS: [Mpi; 4] = [Mpi::Openmpi, Mpi::Mpich, Mpi::Mvapich, Mpi::Intel];
 
 #[derive(Clone, Copy)]
 pub struct Sample {
@@ -91,13 +93,11 @@ impl Report {
             columns.push(("Measured".into(), None));
         }
         let columns = columns.into_iter().map(|(title, placement)| {
-            let figures = move |name| {
-                self.figures(name, mpis, &placement).or_else(|| self.figures(name, mpis, &None))
-            };
+            let figures =
+                move |name| self.figures(name, &placement).or_else(|| self.figures(name, &None));
             (title, figures)
         });
-        let peers = [Mpi::Openmpi, Mpi::Mpich, Mpi::Mvapich, Mpi::Intel];
-        let is_judged = peers.iter().all(|peer| mpis.contains(peer));
+        let is_judged = PEERS.iter().all(|peer| mpis.contains(peer));
         let aims = aims::render(&Vec::from_iter(columns.filter(|_| is_judged)));
         let rest = [self.table(groups, mpis, &None), aims].into_iter().filter(|it| !it.is_empty());
         rest.fold(text, |text, table| text + "\n" + &table)
@@ -108,10 +108,17 @@ impl Report {
         mpis.iter().filter_map(cell).collect()
     }
 
-    fn figures(&self, name: Name, mpis: &[Mpi], placement: &Placement) -> Option<Figures> {
-        let cells = self.cells(name, mpis, placement);
-        let of = |mpi| cells.iter().find(|cell| cell.mpi == mpi)?.median;
-        Some(Figures { keel: of(Mpi::Keel)?, limit: of(Mpi::Limit), ratio: ratio(&cells)? })
+    fn figures(&self, name: Name, placement: &Placement) -> Option<Figures> {
+        let cells = self.cells(name, &[&PEERS[..], &[Mpi::Keel, Mpi::Limit]].concat(), placement);
+        let of = |mpi| cells.iter().find(|cell| cell.mpi == mpi);
+        let keel = of(Mpi::Keel)?;
+        Some(Figures {
+            keel: keel.median?,
+            tail: keel.tail?,
+            limit: of(Mpi::Limit).and_then(|cell| cell.median),
+            ratio: ratio(&cells)?,
+            lacks_peer: PEERS.into_iter().filter_map(of).any(|cell| cell.always_failed),
+        })
     }
 
     fn table(&self, groups: &[(&Group, Vec<Case>)], mpis: &[Mpi], placement: &Placement) -> String {
@@ -145,6 +152,8 @@ impl Report {
 struct Cell {
     mpi: Mpi,
     median: Option<f64>,
+    /// The ninth decile and the greatest.
+    tail: Option<(f64, f64)>,
     /// How many have given it samples.
     rounds: usize,
     /// Why some rounds gave nothing.
@@ -157,12 +166,15 @@ impl Cell {
         let samples = rounds.iter().flatten().flatten().filter(|each| belongs(each, placement));
         let failures: Vec<_> =
             rounds.iter().filter_map(|round| round.as_ref().err()).copied().collect();
-        let median = median(samples.map(|sample| sample.value).collect());
+        let mut values = Vec::from_iter(samples.map(|sample| sample.value));
+        values.sort_by(f64::total_cmp);
+        let tail = values.last().map(|&last| (values[(values.len() * 9).div_ceil(10) - 1], last));
         let has_any = |round: &&Vec<Sample>| round.iter().any(|each| belongs(each, placement));
         let always_failed = failures.len() == rounds.len();
         Self {
             mpi,
-            median,
+            median: median(values),
+            tail,
             rounds: rounds.iter().flatten().filter(has_any).count(),
             always_failed,
             failures,
@@ -218,7 +230,12 @@ mod tests {
 
     /// Each round is one line of the benchmark's, or the word for its failure.
     fn render<const N: usize>(results: [(Mpi, &[&'static str]); N]) -> String {
-        let (group, case) = (&GROUPS[0], ("key", "title"));
+        render_case(("sm", "key"), results)
+    }
+
+    fn render_case<const N: usize>(name: Name, results: [(Mpi, &[&'static str]); N]) -> String {
+        let group = GROUPS.iter().find(|group| group.name == name.0).unwrap();
+        let case = (name.1, "title");
         let mut report = Report::default();
         for (mpi, rounds) in results {
             for &line in rounds {
@@ -241,6 +258,38 @@ mod tests {
             text.ends_with("0.200 | 0.300 (1 failed) | 1234  | timed out | 1.50  | 2    |\n"),
             "{text}"
         );
+    }
+
+    /// Keel's other ABI runs too, and is the fastest.
+    fn verdict(name: Name, title: &str, keel: &[&'static str], intel: &'static str) -> String {
+        let results = [
+            (Mpi::Keel, keel),
+            (Mpi::Openmpi, &["9"]),
+            (Mpi::Mpich, &["9"]),
+            (Mpi::Mvapich, &["9"]),
+            (Mpi::Intel, &[intel]),
+            (Mpi::KeelStandard, &["1"]),
+        ];
+        let text = render_case(name, results);
+        let row = text.lines().find(|line| line.contains(title)).unwrap();
+        row.split('|').nth(3).unwrap().trim().to_owned()
+    }
+
+    #[test]
+    fn an_aim_is_against_the_four_peers_and_says_if_one_is_lacking() {
+        let against = |intel| verdict(("sm", "barrier:0"), "Barrier", &["2"], intel);
+        assert_eq!(against("3"), "1.50, MISSED");
+        assert_eq!(against("failed"), "4.50, but another MPI FAILED");
+    }
+
+    #[test]
+    fn a_good_median_does_not_hide_gathered_sends_that_are_late() {
+        let with_late = |count| {
+            let samples = [vec!["30000"; count], vec!["500"; 10 - count]].concat();
+            verdict(("overlap-tcp", "bglast:8"), "gathered", &samples, "3")
+        };
+        assert_eq!(with_late(1), "0.50 (all: 30.00)");
+        assert_eq!(with_late(2), "30.00, MISSED (all: 30.00)");
     }
 
     #[test]

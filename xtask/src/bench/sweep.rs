@@ -82,7 +82,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> Result<Curve> {
     let powers = (0..=LONGEST.ilog2()).map(|exponent| 1 << exponent).chain(BORDERS);
-    let lengths = powers.flat_map(|len: u32| [len, len + item, len + len / 2]);
+    let lengths =
+        powers.flat_map(|len: u32| [len.saturating_sub(item), len, len + item, len + len / 2]);
     let lengths = lengths.map(|len| len - len % item).filter(|len| (1..=LONGEST).contains(len));
     let lengths = std::collections::BTreeSet::from_iter(lengths);
     let list = tempfile::NamedTempFile::new()?;
@@ -97,15 +98,21 @@ fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> R
     command.arg(provision::intel_mpi()?.join("bin/IMB-MPI1"));
     command.args([name, "-msglen"]).arg(list.path());
     let outcome = Supervised::spawn(command, Duration::from_secs(120))?.finish()?;
-    let row = |line: &str| {
-        let numbers: Vec<f64> =
-            line.split_whitespace().map(|word| word.parse().ok()).collect::<Option<_>>()?;
-        // After the repetitions comes the one time, or the least and then the slowest rank's.
-        Some((*numbers.first()?, *numbers.get(if numbers.len() > 4 { 3 } else { 2 })?))
-    };
-    let rows = Vec::from_iter(outcome.stdout.lines().filter_map(row).skip(1));
+    let rows = Vec::from_iter(outcome.stdout.lines().filter_map(point).skip(1));
     ensure!(rows.len() == lengths.len(), "{} gave {outcome}", contender.mpi.title());
     Ok(rows)
+}
+
+/// The length and the microseconds in a row of IMB's.
+fn point(line: &str) -> Option<(f64, f64)> {
+    let numbers: Vec<f64> =
+        line.split_whitespace().map(|word| word.parse().ok()).collect::<Option<_>>()?;
+    match numbers[..] {
+        // Both have two decimals, which is one digit of a short ping-pong's time.
+        [len, _, time, rate] => Some((len, if rate > time { len / rate } else { time })),
+        [len, _, _fastest, slowest, _, ..] => Some((len, slowest)),
+        _ => None,
+    }
 }
 
 fn median_of(runs: &[Curve], figure: impl Fn(&Curve) -> f64) -> f64 {
@@ -163,6 +170,14 @@ fn draw(
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_time_is_read_from_the_column_that_has_the_most_digits() {
+        assert_eq!(super::point("  40  1000  0.06  625.00"), Some((40.0, 0.064)));
+        assert_eq!(super::point("   1  1000  4.33  0.23"), Some((1.0, 4.33)));
+        assert_eq!(super::point("   8  1000  0.07  0.09  0.08"), Some((8.0, 0.09)));
+        assert_eq!(super::point("#bytes #repetitions t[usec] Mbytes/sec"), None);
+    }
+
     #[test]
     fn growth_in_proportion_is_no_cliff_and_a_jump_for_one_more_byte_is() {
         let curve = vec![(1.0, 1.0), (1000.0, 1000.0), (1000.0, 3000.0), (4000.0, 6000.0)];
