@@ -6,7 +6,8 @@
 //!
 //! A processor fetches ahead only while addresses follow each other. So the pieces of a message lie
 //! end to end, across neighbouring cells, and a cell goes with the last frame that lies in it.
-//! Where cells are wide, the unused neighbour that was set aside for a message goes too.
+//! An unused neighbour that was set aside for a message goes too, so that an answer of the same
+//! length can lie in the very same lines.
 
 use crate::ring::{LINE, MOST_CELLS, Ring};
 
@@ -90,14 +91,8 @@ impl Cells {
         if is_continued && (has_spare || self.take_if_next(last.after(1))) {
             let used = end - usize::from(crossed) * cell_bytes;
             self.open = Some((last, used.next_multiple_of(LINE).min(cell_bytes)));
-        } else if has_spare && !self.rings[0].geometry.is_wide {
-            self.settle();
-            self.held[self.count] = first.after(1);
-            self.count += 1;
         }
-        // Without its neighbour, a wide cell that has held a whole message could not begin the reply.
-        let spare = u8::from(has_spare && self.rings[0].geometry.is_wide);
-        let given = crossed + if self.open.is_some() { 0 } else { 1 + spare };
+        let given = crossed + if self.open.is_some() { 0 } else { 1 + u8::from(has_spare) };
         Place { first, offset: (used + skip) as u32, given }
     }
 
@@ -186,14 +181,22 @@ mod tests {
     }
 
     #[test]
-    fn a_wide_cell_takes_its_spare_along_and_the_reply_comes_back_in_it() {
-        let geometry = Geometry { slots: 4, data_bytes: 128 << 10, is_wide: true };
-        let rings = [(); 2].map(|()| Ring::leaked(geometry));
-        let mut ends = [false, true].map(|side| Cells::new(rings, side));
-        for turn in 0..4 {
-            let places = [true, false].map(|more| place(&mut ends[turn % 2], 16_000, more));
-            assert_eq!(places, [(0, 0, 0), (0, 16_000, 2)]);
-            ends[1 - turn % 2].keep(Place { first: Cell(0), offset: 16_000, given: 2 });
+    fn an_answer_lies_where_the_message_did_although_its_sender_has_no_other_cells() {
+        for (is_wide, lens) in [(true, &[16_000, 16_000][..]), (false, &[8192, 12_288, 12_288])] {
+            let geometry = Geometry { slots: 4, data_bytes: 128 << 10, is_wide };
+            let rings = [(); 2].map(|()| Ring::leaked(geometry));
+            let mut ends = [false, true].map(|side| Cells::new(rings, side));
+            ends[1].count = 0;
+            let layouts = [0, 1, 0, 1].map(|sender| {
+                Vec::from_iter(lens.iter().zip(1..).map(|(&len, count)| {
+                    assert!(ends[sender].has_any());
+                    let fit = Fit { skip: 0, is_continued: count < lens.len() };
+                    let place = ends[sender].place(len, fit);
+                    ends[1 - sender].keep(place);
+                    (place.first.0, place.offset)
+                }))
+            });
+            assert!(layouts.iter().all(|layout| *layout == layouts[0]), "{layouts:?}");
         }
     }
 
@@ -203,9 +206,8 @@ mod tests {
         cells.keep(Place { first: Cell(1), offset: 0, given: 1 });
         assert_eq!(place(cells, 8000, true), (0, 0, 0));
         assert_eq!(place(cells, 12_000, true), (0, 8000, 1));
-        assert_eq!(place(cells, 1000, false), (2, 3520, 1));
-        assert_eq!(place(cells, 16_000, true), (4, 0, 0));
-        assert_eq!(place(cells, 16_000, true), (4, 16_000, 2));
+        assert_eq!(place(cells, 1000, false), (2, 3520, 2));
+        assert_eq!(place(cells, 16_000, true), (6, 0, 1));
         assert_eq!(place(cells, 16_000, true), (1, 0, 1));
         assert!(!cells.has_any());
     }
