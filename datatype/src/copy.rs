@@ -55,13 +55,33 @@ unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
 ///
 /// # Safety
 /// The row has those bytes, and they and `len` bytes at `packed` are valid for the direction.
+#[inline(always)]
 pub(crate) unsafe fn range<const PACK: bool>(
+    row: Row,
+    base: *mut u8,
+    skip: usize,
+    packed: *mut u8,
+    len: usize,
+) {
+    // SAFETY: the caller's contract, and such a row has exactly those bytes.
+    unsafe {
+        match row.by_strides(skip, len, RECURSION_LIMIT) {
+            Some(row) => all::<PACK>(row.children, base.wrapping_offset(row.origin), packed),
+            None => walk::<PACK>(row, base, skip, packed, len),
+        };
+    }
+}
+
+// The functions below have the contract of `range`, and return the end of what they packed.
+
+#[inline(never)]
+unsafe fn walk<const PACK: bool>(
     row: Row,
     base: *mut u8,
     skip: usize,
     mut packed: *mut u8,
     len: usize,
-) {
+) -> *mut u8 {
     for piece in Walk::new(row, skip, len, RECURSION_LIMIT) {
         // SAFETY: the pieces are within the row, and add up to `len`.
         packed = unsafe {
@@ -73,9 +93,8 @@ pub(crate) unsafe fn range<const PACK: bool>(
             }
         };
     }
+    packed
 }
-
-// The functions below have the contract of `range`, and return the end of what they packed.
 
 #[inline(always)]
 unsafe fn block<const PACK: bool>(user: *mut u8, packed: *mut u8, len: usize) -> *mut u8 {

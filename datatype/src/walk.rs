@@ -84,6 +84,25 @@ impl<'a> Row<'a> {
         Row { origin, children, depth: self.depth }
     }
 
+    /// The children that have just the `len` bytes after `skip`, if only strides lead to them and
+    /// they are shallower than `below`. Most ranges of most types are found so, with no [`Walk`].
+    #[inline(always)]
+    pub fn by_strides(mut self, mut skip: usize, len: usize, below: usize) -> Option<Row<'a>> {
+        loop {
+            let Children::Strided { stride, item, .. } = self.children else { return None };
+            let index = skip.checked_div(item.size)?;
+            let origin = self.origin.wrapping_add(stride.wrapping_mul(index as isize));
+            skip %= item.size;
+            if skip == 0 && len.is_multiple_of(item.size) {
+                let children = Children::Strided { count: len / item.size, stride, item };
+                return (self.depth < below).then_some(Row { origin, children, ..self });
+            }
+            let node = item.node.as_ref().filter(|_| skip + len <= item.size)?;
+            let (origin, children) = (origin.wrapping_add(item.offset), Children::of(&node.shape));
+            self = Row { origin, children, depth: item.depth() - 1 };
+        }
+    }
+
     /// The first child, and the place that its own offset counts from.
     fn first(&self) -> (isize, &'a Layout) {
         match self.children {
