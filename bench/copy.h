@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-typedef enum { BY_LIBRARY, BY_VECTORS, BY_STRING, PAST_CACHES } Copy;
+typedef enum { BY_LIBRARY, BY_VECTORS, BY_THIRDS, BY_STRING, PAST_CACHES } Copy;
 
 #ifdef __x86_64__
 __attribute__((target("avx2"))) static inline void copy_vectors(char *to, const char *from,
@@ -27,6 +27,19 @@ __attribute__((target("avx2"))) static inline void copy_vectors(char *to, const 
     }
     if (how == PAST_CACHES) _mm_sfence();
 }
+
+/* Three runs of addresses keep more lines under way than one does. */
+__attribute__((target("avx2"))) static inline void copy_thirds(char *to, const char *from,
+                                                               size_t length) {
+    enum { STEP = 128 };
+    size_t third = length / (3 * STEP) * STEP;
+    for (size_t at = 0; at < third; at += STEP) {
+        copy_vectors(to + at, from + at, STEP, BY_VECTORS);
+        copy_vectors(to + at + third, from + at + third, STEP, BY_VECTORS);
+        copy_vectors(to + at + 2 * third, from + at + 2 * third, STEP, BY_VECTORS);
+    }
+    copy_vectors(to + 3 * third, from + 3 * third, length - 3 * third, BY_VECTORS);
+}
 #endif
 
 /* Both places begin a cache line. */
@@ -37,7 +50,8 @@ static inline void copy(char *to, const char *from, size_t length, Copy how) {
         return;
     }
     if (how != BY_LIBRARY && length % 64 == 0 && __builtin_cpu_supports("avx2")) {
-        copy_vectors(to, from, length, how);
+        if (how == BY_THIRDS) copy_thirds(to, from, length);
+        else copy_vectors(to, from, length, how);
         return;
     }
 #endif

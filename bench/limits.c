@@ -31,7 +31,8 @@ typedef struct {
 static const Way WAYS[] = {
     {BY_STRING, RING, 0},     {BY_VECTORS, RING, 0},     {PAST_CACHES, RING, 0},
     {BY_STRING, RING, 1},     {BY_VECTORS, RING, 1},     {BY_LIBRARY, RING, 1},
-    {BY_STRING, RING / 8, 0}, {BY_VECTORS, RING / 8, 0},
+    {BY_STRING, RING / 8, 0}, {BY_VECTORS, RING / 8, 0}, {BY_THIRDS, RING, 1},
+    {BY_THIRDS, RING / 2, 0},
 };
 static const double BATCH_SECONDS = 0.015;
 
@@ -120,14 +121,14 @@ static void move(char *piece, size_t at, size_t length, int is_sender) {
 static void through_ring(long turn, size_t bytes) {
     static long pieces[2], known_read;
     int sender = turn % 2;
-    size_t each = bytes > 4 * PIECE ? PIECE : PIECE / 2;
+    long each = bytes >= 4 * RING ? 4 * PIECE : bytes > 4 * PIECE ? PIECE : PIECE / 2;
     for (size_t at = 0; at < bytes; at += each) {
-        size_t length = bytes - at < each ? bytes - at : each;
+        size_t length = bytes - at < (size_t)each ? bytes - at : (size_t)each;
         long piece = pieces[sender]++;
         char *place = PAGE / 2 + (way.is_back ? shared->ring[0] + at % RING
                                               : shared->ring[sender] + piece * each % way.ring_bytes);
         if (rank == sender) {
-            while (piece - known_read >= way.ring_bytes / PIECE) known_read = shared->read[sender].value;
+            while (piece - known_read >= way.ring_bytes / each) known_read = shared->read[sender].value;
             move(place, at, length, 1);
             announce(&shared->written[sender], piece + 1);
         } else {

@@ -157,6 +157,10 @@ mod x86 {
     }
 
     /// The two ends are copied apart, so that the rest is stored in whole lines.
+    ///
+    /// The processor fetches only so far ahead in each run of addresses, which is too little for
+    /// lines from another chiplet. So three thirds are copied abreast. Halves or quarters of a power
+    /// of two would compete for the same sets of the cache.
     #[target_feature(enable = "avx2")]
     unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: every step lies within `len`.
@@ -172,6 +176,13 @@ mod x86 {
         if at != 0 {
             step(0);
         }
+        let third = (len - at) / (3 * STEP) * STEP;
+        for at in (at..at + third).step_by(STEP) {
+            step(at);
+            step(at + third);
+            step(at + 2 * third);
+        }
+        at += 3 * third;
         while at + STEP < len {
             step(at);
             at += STEP;
@@ -193,11 +204,11 @@ mod x86 {
             assert!(std::env::var_os("CI").is_none(), "this test needs AVX2");
             return writeln!(std::io::stderr(), "SKIPPED a test that needs AVX2").unwrap();
         }
-        let from: Vec<u8> = (1..=251).cycle().take(700).collect();
-        for (start, len) in (0..70).flat_map(|start| (500..630).map(move |len| (start, len))) {
-            let expected = [&vec![0; start], &from[..len], &vec![0; 700 - start - len]].concat();
+        let from: Vec<u8> = (1..=251).cycle().take(1300).collect();
+        for (start, len) in (0..70).flat_map(|start| (300..1230).map(move |len| (start, len))) {
+            let expected = [&vec![0; start], &from[..len], &vec![0; 1300 - start - len]].concat();
             for copy in [by_vectors, by_string] {
-                let mut to = vec![0; 700];
+                let mut to = vec![0; 1300];
                 // SAFETY: both are long enough.
                 unsafe { copy(from.as_ptr(), to[start..].as_mut_ptr(), len) };
                 assert_eq!(to, expected, "{len} bytes to {start}");

@@ -97,13 +97,9 @@ impl Geometry {
     }
 
     pub fn pieces(self) -> Pieces {
-        let usual = self.usual_piece();
-        match self.is_wide {
-            true => {
-                Pieces { first: usual, longest: 2 * usual, in_bulk: self.data_bytes as usize / 4 }
-            }
-            false => Pieces { first: usual / 2, longest: usual, in_bulk: usual },
-        }
+        let longest = self.usual_piece() * if self.is_wide { 2 } else { 1 };
+        let in_bulk = (self.data_bytes as usize / 4).min(128 << 10);
+        Pieces { first: longest / 2, longest, in_bulk }
     }
 
     /// They hold half as much as the data area, or twice as much if they are wide.

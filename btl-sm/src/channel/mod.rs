@@ -426,6 +426,7 @@ impl Channel {
                     #[inline(always)]
                     || {
                         std::hint::cold_path();
+                        self.expect_more_after(body.len(), baton.is_some());
                         let frame = match Whereabouts::read(&body.bytes) {
                             Whereabouts::Cells(place, _) => {
                                 self.cells.frame(*gained.insert(place), body.len())
@@ -459,6 +460,15 @@ impl Channel {
             self.give_back();
         }
         Some(result)
+    }
+
+    /// A long frame is likely to have another behind it, whose slot can travel during the copy.
+    #[inline(always)]
+    fn expect_more_after(&self, len: usize, is_in_baton: bool) {
+        if len >= btl::LONG_BYTES && !self.is_wide() {
+            let next = self.read.slots.wrapping_add((!is_in_baton).into());
+            cache::claim(self.incoming.slot(next).as_ptr().cast());
+        }
     }
 
     /// Offers `take` the [`Run`] of short frames that follow each other in the ring, if there is one.

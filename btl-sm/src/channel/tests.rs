@@ -89,10 +89,12 @@ fn any_interleaving_keeps_each_direction_in_order() {
 #[cfg(not(loom))]
 #[test]
 fn so_it_does_where_some_frames_are_too_long_for_a_cell() {
-    let geometry = Geometry { slots: 4, data_bytes: 256 << 10, is_wide: true };
-    let pieces = geometry.pieces();
-    assert!(pieces.in_bulk > pieces.longest + 2 * LINE);
-    interleave(geometry, [200, pieces.in_bulk + LINE]);
+    for is_wide in [false, true] {
+        let geometry = Geometry { slots: 4, data_bytes: 256 << 10, is_wide };
+        let pieces = geometry.pieces();
+        assert!(pieces.in_bulk > pieces.longest + 2 * LINE);
+        interleave(geometry, [200, pieces.in_bulk + LINE]);
+    }
 }
 
 /// Runs of frames that are shorter than the one bound take turns with those of the other.
