@@ -159,8 +159,8 @@ mod x86 {
     /// The two ends are copied apart, so that the rest is stored in whole lines.
     ///
     /// The processor fetches only so far ahead in each run of addresses, which is too little for
-    /// lines from another chiplet. So three thirds are copied abreast. Halves or quarters of a power
-    /// of two would compete for the same sets of the cache.
+    /// lines from another chiplet. So three thirds are copied abreast. On Zen 3, halves and quarters
+    /// gain as much, but are slower than one run between cores that share a cache.
     #[target_feature(enable = "avx2")]
     unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: every step lies within `len`.

@@ -7,7 +7,7 @@
 //! A processor fetches ahead only while addresses follow each other. So the pieces of a message lie
 //! end to end, across neighbouring cells, and a cell goes with the last frame that lies in it.
 //! An unused neighbour that was set aside for a message goes too, so that an answer of the same
-//! length can lie in the very same lines.
+//! length can lie in the very same lines. The price is that one-way traffic runs out sooner.
 
 use crate::ring::{LINE, MOST_CELLS, Ring};
 

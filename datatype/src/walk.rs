@@ -85,7 +85,7 @@ impl<'a> Row<'a> {
     }
 
     /// The children that have just the `len` bytes after `skip`, if only strides lead to them and
-    /// they are shallower than `below`. Most ranges of most types are found so, with no [`Walk`].
+    /// they are shallower than `below`. The pieces of a vector of numbers then need no [`Walk`].
     #[inline(always)]
     pub fn by_strides(mut self, mut skip: usize, len: usize, below: usize) -> Option<Row<'a>> {
         loop {
