@@ -380,6 +380,9 @@ impl Express for SmEndpoint {
         if channel.expects_long_reply() && wait.may_spin() {
             std::hint::cold_path();
             channel.await_reply();
+        } else if channel.expects_lone() && wait.may_spin_for_long() {
+            std::hint::cold_path();
+            channel.await_lone();
         }
         let result = channel.pop_if(
             #[inline(always)]

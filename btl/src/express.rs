@@ -32,6 +32,12 @@ pub trait Patience {
     fn may_spin(&self) -> bool {
         false
     }
+
+    /// The same, where the caller also has room for a frame of more than [`EXPRESS_BYTES`].
+    #[inline(always)]
+    fn may_spin_for_long(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut() -> bool> Patience for F {

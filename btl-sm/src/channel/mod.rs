@@ -10,6 +10,8 @@
 //! sooner than one of which both have a copy.
 
 mod gait;
+mod lone;
+mod pace;
 mod reply;
 #[cfg(test)]
 pub mod tests;
@@ -20,7 +22,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use base::cache;
 use btl::Run;
 use gait::Gait;
-use reply::Pace;
+use lone::Lone;
+use pace::Pace;
 
 use crate::cells::{Cell, Cells, Fit, Place};
 use crate::ring::{Body, INLINE_BYTES, LINE, Ring, Slot};
@@ -132,6 +135,7 @@ pub struct Channel {
     /// It equals `next_sent` while the last frame was one of many lines, in a cell.
     after_long: u32,
     gait: Gait,
+    lone: Lone,
 }
 
 // SAFETY: it points only into its rings, which are `Send`.
@@ -159,6 +163,7 @@ impl Channel {
             pace: Pace::default(),
             after_long: 0,
             gait: Gait::NEW,
+            lone: Lone::default(),
         }
     }
 
@@ -197,7 +202,9 @@ impl Channel {
         let before_end = self.outgoing.before_end(self.written.bytes);
         let gap = if skip + len > before_end { before_end + skip } else { skip };
         let position = self.written.bytes.wrapping_add(gap as u32);
-        let (end, area) = (line_after(position, len), self.outgoing.geometry.data_bytes);
+        let (is_lone, area) =
+            (lone::is_lone(len, self.has_baton()), self.outgoing.geometry.data_bytes);
+        let end = line_after(position, len).wrapping_add(lone::gap(is_lone, area));
         if !self.has_room(|consumed| end.wrapping_sub(consumed.bytes) <= area) {
             return false;
         }
@@ -266,10 +273,16 @@ impl Channel {
         }
     }
 
+    /// Whether the next frame will go in one.
+    #[inline(always)]
+    fn has_baton(&self) -> bool {
+        self.held != 0 && self.next_sent & BY_BATON != 0
+    }
+
     /// A slot that the peer has finished with, and that is then to be published.
     #[inline(always)]
     fn take_slot(&mut self) -> Option<NonNull<Slot>> {
-        if self.held != 0 && self.next_sent & BY_BATON != 0 {
+        if self.has_baton() {
             self.held -= 1;
             return Some(self.batons[self.held & 1]);
         }
@@ -417,7 +430,7 @@ impl Channel {
         if self.with_body(slot, |body| body.len()) < btl::LONG_BYTES || !self.is_wide() {
             cache::claim(reply.as_ptr().cast());
         }
-        let (mut next, mut gained) = (self.read, None);
+        let (mut next, mut gained, mut lone_bytes) = (self.read, None, 0);
         let result = self.with_body(
             slot,
             #[inline(always)]
@@ -432,7 +445,10 @@ impl Channel {
                                 self.cells.frame(*gained.insert(place), body.len())
                             }
                             Whereabouts::DataArea { position } => {
-                                next.bytes = line_after(position, body.len());
+                                let is_lone = lone::is_lone(body.len(), baton.is_some());
+                                let gap = lone::gap(is_lone, self.incoming.geometry.data_bytes);
+                                next.bytes = line_after(position, body.len()).wrapping_add(gap);
+                                lone_bytes = if is_lone { body.len() } else { 0 };
                                 self.incoming.data(position, body.len())
                             }
                         };
@@ -456,6 +472,9 @@ impl Channel {
         }
         let has_freed_data = std::mem::replace(&mut self.read, next).bytes != next.bytes;
         self.next_received = self.next_received.wrapping_add(STAMP_STEP);
+        if has_freed_data {
+            self.lone.expect(lone_bytes);
+        }
         if has_freed_data || baton.is_none() && self.is_time_to_give_slots() {
             self.give_back();
         }

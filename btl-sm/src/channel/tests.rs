@@ -12,7 +12,7 @@ fn pair_with(geometry: Geometry) -> (Channel, Channel) {
 
 /// Sends a frame and takes it.
 #[cfg(not(loom))]
-fn pass(from: &mut Channel, to: &mut Channel, len: usize) {
+pub fn pass(from: &mut Channel, to: &mut Channel, len: usize) {
     assert!(!to.is_ready());
     assert!(from.push(len as u8, len, Fit { skip: len % 7 * 9, is_continued: false }, |out| {
         out.fill(len as u8)

@@ -5,7 +5,7 @@ use datatype::Plain;
 use pml::{Context, Envelope, Pattern, Pml, Tag};
 
 use crate::Communicator;
-use crate::engine::Vigil;
+use crate::engine::{Share, Vigil};
 use crate::registry::Transports;
 
 pub(super) struct Track<'a> {
@@ -52,7 +52,8 @@ impl coll::Track for Track<'_> {
     fn receive(&mut self, from: coll::Peer, into: Plain) -> bool {
         let (context, rank, from) = self.comm.locate(from);
         let pattern = Pattern::new(context, Some(rank), self.tag);
-        let wait = || self.vigil.goes_on();
+        self.vigil.note_room(into.size());
+        let wait = Share(&mut self.vigil);
         // SAFETY: they are of one engine.
         unsafe { self.pml.express_receive(self.net, from, pattern, (into, into.size()), wait) }
             .is_some()

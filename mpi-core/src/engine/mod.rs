@@ -29,7 +29,7 @@ pub(crate) use gate::{
 pub use linger::{Doze, Focus, LONG_WAIT};
 pub(crate) use linger::{Manner, is_any_lingering};
 use pml::{Pattern, Pml, RequestId};
-pub(crate) use vigil::{Vigil, Wait};
+pub(crate) use vigil::{Share, Vigil, Wait};
 pub use wait::Patience;
 
 use crate::buffered::Copies;

@@ -36,6 +36,8 @@ pub(crate) struct Vigil {
     /// Whether the peer probably takes a mutex on its way to the reply. A look that came as soon as
     /// usual would take the line from it before it has written.
     pub has_slow_peer: bool,
+    /// Whether the message may be too long for one cache line.
+    has_room_for_long: bool,
     spins_left: u32,
     spins_for_other_cores: u32,
 }
@@ -83,9 +85,16 @@ impl Vigil {
             yields,
             is_gathering: false,
             has_slow_peer: false,
+            has_room_for_long: false,
             spins_left: 0,
             spins_for_other_cores,
         }
+    }
+
+    /// The next message will go to a buffer of this length.
+    #[inline(always)]
+    pub(crate) fn note_room(&mut self, len: usize) {
+        self.has_room_for_long = len > pml::EXPRESS_SEND_BYTES;
     }
 
     /// As [`goes_on`](Self::goes_on), in a roll call. If all of the host's ranks are in it and
@@ -139,5 +148,25 @@ impl Patience for Vigil {
     #[inline(always)]
     fn may_spin(&self) -> bool {
         self.looks_left == SPINS_PER_LOOK
+    }
+
+    #[inline(always)]
+    fn may_spin_for_long(&self) -> bool {
+        self.has_room_for_long && self.may_spin()
+    }
+}
+
+/// One of a collective's waits, which share a vigil. What it waits for is seldom a reply.
+pub(crate) struct Share<'a>(pub &'a mut Vigil);
+
+impl Patience for Share<'_> {
+    #[inline(always)]
+    fn goes_on(&mut self) -> bool {
+        self.0.goes_on()
+    }
+
+    #[inline(always)]
+    fn may_spin_for_long(&self) -> bool {
+        self.0.may_spin_for_long()
     }
 }

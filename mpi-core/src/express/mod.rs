@@ -154,6 +154,7 @@ impl Engine {
     ) -> Option<Status> {
         let mut vigil = self.vigil(Wait::Spin)?;
         vigil.has_slow_peer = is_shared && base::cores::has_short_pauses();
+        vigil.note_room(into.size());
         let Link { pml, net, .. } = &mut self.link;
         // SAFETY: they are of one engine.
         let (envelope, len) = unsafe { pml.express_receive(net, from, pattern, (into, 0), vigil) }?;
