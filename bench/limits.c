@@ -1,6 +1,7 @@
 /* `limits sm|tcp [KIND:BYTES]...`: what the machine allows for some of the benchmark's cases, with
  * no MPI. Two processes, each on a core of its own, do the least that the case needs. It prints what
- * `bench` does, and nothing for a case that it has no limit for. */
+ * `bench` does, and nothing for a case that it has no limit for. `limits distance` prints only the
+ * nanoseconds that a cache line takes between those cores. */
 
 #define _GNU_SOURCE
 #include <netinet/in.h>
@@ -278,6 +279,11 @@ int main(int argc, char **argv) {
     rank = child == 0;
     connection = ends[rank];
     require(take_core(0, rank), "it needs two cores");
+    if (argc == 2 && strcmp(argv[1], "distance") == 0) {
+        meet();
+        double nanoseconds = line_nanoseconds(shared->distance, rank);
+        if (rank == 0) printf("%g\n", nanoseconds);
+    }
     for (int i = 2; i < argc; i++) run_case(argv[i]);
     if (rank == 0) waitpid(child, &status, 0);
     return status != 0;

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::cases::{CROWDED_CORES, Group};
 use crate::dist::{self, C_FLAGS};
 use crate::originals::Original;
+use crate::supervise::Supervised;
 use crate::{capture, provision, root, sandbox, target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -115,6 +117,18 @@ impl Contender {
             self.launch(group, command);
             command.arg(&self.program).arg(group.thread_level);
         }
+    }
+
+    /// For [`Mpi::Limit`]: how many nanoseconds a cache line now takes between the cores.
+    pub fn distance(&self) -> Result<f64> {
+        let mut command = Command::new(&self.program);
+        command.arg("distance");
+        let outcome = Supervised::spawn(command, Duration::from_secs(30))?.finish()?;
+        outcome
+            .stdout
+            .trim()
+            .parse()
+            .with_context(|| format!("the distance's probe gave {outcome}"))
     }
 
     pub fn lib(&self) -> PathBuf {

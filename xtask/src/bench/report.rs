@@ -49,7 +49,7 @@ fn belongs(sample: &Sample, placement: &Placement) -> bool {
 }
 
 /// Cuts the distances into ranges, by taking the fullest again and again. They come in ascending order.
-fn common_ranges(mut left: Vec<f64>) -> Vec<Range<f64>> {
+pub fn common_ranges(mut left: Vec<f64>) -> Vec<Range<f64>> {
     left.sort_by(f64::total_cmp);
     let end =
         |first: usize| left.partition_point(|&each| each < left[first] * SPREAD).max(first + 1);

@@ -8,7 +8,7 @@ use plotters::prelude::*;
 
 use super::cases::{GROUPS, Group};
 use super::mpis::{Contender, Mpi};
-use super::report::median;
+use super::report::{common_ranges, median};
 use crate::supervise::Supervised;
 use crate::{clear_mpi_environment, provision, root, sandbox};
 
@@ -33,6 +33,8 @@ const BENCHMARKS: [(&str, u32); 10] = [
 ];
 /// A steeper step is a cliff.
 const CLIFF: f64 = 2.0;
+/// Fewer at one distance between the cores are not judged apart.
+const LEAST_RUNS: usize = 3;
 const LONGEST: u32 = 4 << 20;
 /// The last length before each of Keel's changes of protocol that is no power of two.
 const BORDERS: [u32; 3] = [40, 4095, 16432];
@@ -40,20 +42,28 @@ const BORDERS: [u32; 3] = [40, 4095, 16432];
 #[derive(clap::Args)]
 pub struct Options {
     /// How many times each MPI runs it
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
 }
 
 /// Microseconds by length.
 type Curve = Vec<(f64, f64)>;
 
+#[derive(Clone)]
+struct Run {
+    curve: Curve,
+    /// A cache line's nanoseconds between the cores, before and after.
+    distances: [f64; 2],
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let contenders = MPIS.iter().map(|(mpi, _)| mpi.prepare()).collect::<Result<Vec<_>>>()?;
+    let probe = Mpi::Limit.prepare()?;
     let (path, groups) = (root().join("docs/sweep.svg"), &GROUPS[..2]);
     let picture = SVGBackend::new(&path, (900, 400)).into_drawing_area();
     picture.fill(&WHITE)?;
     let titles = MPIS.iter().map(|(mpi, _)| mpi.title());
-    let heading = ["Transport", "Benchmark"].into_iter().chain(titles);
+    let heading = ["Transport", "Benchmark"].into_iter().chain(titles).chain(["Keel's runs"]);
     let mut rows = vec![Vec::from_iter(heading.map(String::from))];
     for (group, panel) in groups.iter().zip(picture.split_evenly((1, 2))) {
         for benchmark in BENCHMARKS {
@@ -61,18 +71,28 @@ pub fn run(options: &Options) -> Result<()> {
             let mut runs = vec![Vec::new(); MPIS.len()];
             for _ in 0..options.rounds {
                 for (contender, runs) in contenders.iter().zip(&mut runs) {
-                    runs.push(measure(contender, group, benchmark)?);
+                    let (before, curve) =
+                        (probe.distance()?, measure(contender, group, benchmark)?);
+                    runs.push(Run { curve, distances: [before, probe.distance()?] });
                 }
             }
-            let steps = runs.iter().map(|runs| steepest(runs)).map(|(factor, from, _)| {
+            let sorted = Vec::from_iter(runs.iter().map(|runs| by_distance(runs)));
+            let steps = sorted.iter().map(|sets| {
+                let (factor, from, _) = steepest_of_all(sets);
                 format!(
                     "{factor:.2} past {from} B{}",
                     if factor > CLIFF { ", a cliff" } else { "" }
                 )
             });
-            rows.push([group.name.into(), benchmark.0.into()].into_iter().chain(steps).collect());
+            let counts = sorted[0].iter().map(|(distance, curves)| match distance {
+                Some(distance) => format!("{} at {distance:.0} ns", curves.len()),
+                None => format!("{} unsorted", curves.len()),
+            });
+            let names = [group.name, benchmark.0].map(String::from).into_iter();
+            rows.push(names.chain(steps).chain([Vec::from_iter(counts).join(", ")]).collect());
             if benchmark == BENCHMARKS[0] {
-                draw(&panel, group.name, &Vec::from_iter(runs.iter().map(|runs| middle(runs))))?;
+                let curves = runs.iter().map(|runs| middle(&curves(runs.iter())));
+                draw(&panel, group.name, &Vec::from_iter(curves))?;
             }
         }
     }
@@ -113,6 +133,29 @@ fn point(line: &str) -> Option<(f64, f64)> {
         [len, _, _fastest, slowest, _, ..] => Some((len, slowest)),
         _ => None,
     }
+}
+
+fn curves<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Curve> {
+    runs.map(|run| run.curve.clone()).collect()
+}
+
+/// Some runs' curves, and their distance if they had one.
+type Set = (Option<f64>, Vec<Curve>);
+
+/// A step may be steep at one distance alone, which a median of all runs would hide.
+fn by_distance(runs: &[Run]) -> Vec<Set> {
+    let ranges = common_ranges(runs.iter().flat_map(|run| run.distances).collect());
+    let sets = ranges.into_iter().map(|range| {
+        let runs = runs.iter().filter(|run| run.distances.iter().all(|it| range.contains(it)));
+        (median(runs.clone().flat_map(|run| run.distances).collect()), curves(runs))
+    });
+    let sets = Vec::from_iter(sets.filter(|(_, curves)| curves.len() >= LEAST_RUNS));
+    if sets.is_empty() { vec![(None, curves(runs.iter()))] } else { sets }
+}
+
+fn steepest_of_all(sets: &[Set]) -> (f64, f64, f64) {
+    let steps = sets.iter().map(|(_, curves)| steepest(curves));
+    steps.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
 }
 
 fn median_of(runs: &[Curve], figure: impl Fn(&Curve) -> f64) -> f64 {
@@ -182,6 +225,17 @@ mod tests {
     fn growth_in_proportion_is_no_cliff_and_a_jump_for_one_more_byte_is() {
         let curve = vec![(1.0, 1.0), (1000.0, 1000.0), (1000.0, 3000.0), (4000.0, 6000.0)];
         assert_eq!(super::steepest(&[curve]), (3.0, 1000.0, 1000.0));
+    }
+
+    #[test]
+    fn a_cliff_at_the_rarer_distance_is_found() {
+        let run = |distance, time| super::Run {
+            curve: vec![(8.0, 1.0), (8.0, time)],
+            distances: [distance; 2],
+        };
+        let runs = [vec![run(60.0, 1.0); 4], vec![run(250.0, 3.0); 3]].concat();
+        let factor = |runs| super::steepest_of_all(&super::by_distance(runs)).0;
+        assert_eq!([&runs[..], &runs[..6], &runs[5..]].map(factor), [3.0, 1.0, 3.0]);
     }
 
     #[test]
