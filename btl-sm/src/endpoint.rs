@@ -377,12 +377,12 @@ impl Express for SmEndpoint {
     ) -> Option<R> {
         // SAFETY: as in `put`.
         let Link { channel, member, state, .. } = unsafe { from.0.cast::<Link>().as_mut() };
-        if channel.expects_long_reply() && wait.may_spin() {
+        if channel.has_forecast() && wait.may_spin_for_long() {
+            std::hint::cold_path();
+            channel.await_forecast();
+        } else if channel.expects_long_reply() && wait.may_spin() {
             std::hint::cold_path();
             channel.await_reply();
-        } else if channel.expects_lone() && wait.may_spin_for_long() {
-            std::hint::cold_path();
-            channel.await_lone();
         }
         let result = channel.pop_if(
             #[inline(always)]

@@ -1,4 +1,4 @@
-//! A barrier, or an allreduce of a few words, with no plan at hand.
+//! A barrier, or a short allreduce, with no plan at hand.
 //!
 //! On a host, what such a call costs is the instructions between one round's arrival and the next
 //! round's departure. Its rounds are the same for every length, type and operation, so they are
@@ -12,7 +12,7 @@ use crate::port::Peer;
 use crate::shape::{Family, Shape};
 
 /// The longest vector that is relayed.
-pub const RELAY_BYTES: usize = 40;
+pub const RELAY_BYTES: usize = 1024;
 
 /// The messages of a relay. As with a [`Track`](crate::Track), each method does all or nothing.
 pub trait Lanes {

@@ -106,6 +106,12 @@ impl Pml {
         Some(())
     }
 
+    /// Whether express sends can now go to this peer.
+    #[inline(always)]
+    pub fn has_lane(&mut self, to: Process) -> bool {
+        !self.is_troubled() && self.peers.lane(to).is_some()
+    }
+
     /// Posts a receive.
     #[inline(always)]
     pub fn express_post(

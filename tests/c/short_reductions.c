@@ -1,4 +1,4 @@
-/* Barriers and the shortest allreduces, many times over and in every order of arrival. With an
+/* Barriers and short allreduces, many times over and in every order of arrival. With an
  * argument, each rank pretends that there are cores for all, and so waits as on a larger host. */
 #include "check.h"
 
@@ -7,7 +7,10 @@
 
 long syscall(long number, ...);
 
-enum { TURNS = 1500, MOST = 6 };
+enum { TURNS = 1500, MOST = 257 };
+
+/* On both sides of a cache line and of a relay, for ints and for doubles. */
+static const int COUNTS[] = {1, 2, 3, 5, 6, 10, 11, 40, 128, 129, 256, MOST};
 
 static int is_pretending;
 
@@ -33,7 +36,7 @@ static void be_late_sometimes(int turn) {
 
 static void reduce_once(int turn, MPI_Comm comm) {
     int is_double = choice(turn, 0, 2), is_max = choice(turn, 1, 2), in_place = choice(turn, 2, 2);
-    int count = 1 + choice(turn, 3, MOST), me, ranks;
+    int count = COUNTS[choice(turn, 3, sizeof COUNTS / sizeof *COUNTS)], me, ranks;
     MPI_Comm_rank(comm, &me);
     MPI_Comm_size(comm, &ranks);
     double doubles[2][MOST + 1];
@@ -78,6 +81,28 @@ static void every_kind_in_turn(void) {
     MPI_Comm_free(&other);
 }
 
+/* A root's broadcasts use up the cells that it would otherwise swap. */
+static void between_broadcasts_and_exchanges(void) {
+    int next = (rank + 1) % size, previous = (rank + size - 1) % size;
+    for (int turn = 0; turn < TURNS / 3; turn++) {
+        STEP("turn %d", turn);
+        int count = COUNTS[choice(turn, 6, sizeof COUNTS / sizeof *COUNTS)], ours[MOST], theirs[MOST];
+        for (int i = 0; i < count; i++)
+            ours[i] = rank == 0 ? turn + i : -1;
+        MPI_Bcast(ours, count, MPI_INT, 0, WORLD);
+        for (int i = 0; i < count; i++)
+            ours[i] += rank;
+        be_late_sometimes(turn);
+        MPI_Status status;
+        MPI_Sendrecv(ours, count, MPI_INT, next, turn, theirs, MOST, MPI_INT, previous, MPI_ANY_TAG,
+                     WORLD, &status);
+        CHECK_EQ(status.MPI_TAG, turn);
+        for (int i = 0; i < count; i++)
+            CHECK_EQ(theirs[i], turn + i + previous);
+        reduce_once(turn, WORLD);
+    }
+}
+
 static void nobody_passes_a_barrier_early(void) {
     for (int turn = 0; turn < TURNS / 3; turn++) {
         struct timespec before, after;
@@ -109,6 +134,7 @@ int main(int argc, char **argv) {
     is_pretending = argc > 1;
     start();
     RUN(every_kind_in_turn);
+    RUN(between_broadcasts_and_exchanges);
     RUN(nobody_passes_a_barrier_early);
     RUN(a_mistake_is_found_after_many_good_calls);
     return finish();

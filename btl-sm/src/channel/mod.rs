@@ -9,8 +9,8 @@
 //! The receiver writes to each slot of the ring that it has read. The sender gets such a line back
 //! sooner than one of which both have a copy.
 
+mod forecast;
 mod gait;
-mod lone;
 mod pace;
 mod reply;
 #[cfg(test)]
@@ -21,8 +21,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::cache;
 use btl::Run;
+use forecast::Forecast;
 use gait::Gait;
-use lone::Lone;
 use pace::Pace;
 
 use crate::cells::{Cell, Cells, Fit, Place};
@@ -124,7 +124,7 @@ pub struct Channel {
     incoming: Ring,
     read: Cursor,
     next_received: u32,
-    /// The first `held` are this end's, the latest last.
+    /// The first `held` are this end's, the latest last. The next is the likeliest to bring a frame.
     batons: [NonNull<Slot>; 2],
     held: usize,
     has_short_pauses: bool,
@@ -135,7 +135,7 @@ pub struct Channel {
     /// It equals `next_sent` while the last frame was one of many lines, in a cell.
     after_long: u32,
     gait: Gait,
-    lone: Lone,
+    forecast: Forecast,
 }
 
 // SAFETY: it points only into its rings, which are `Send`.
@@ -163,7 +163,7 @@ impl Channel {
             pace: Pace::default(),
             after_long: 0,
             gait: Gait::NEW,
-            lone: Lone::default(),
+            forecast: Forecast::default(),
         }
     }
 
@@ -203,8 +203,8 @@ impl Channel {
         let gap = if skip + len > before_end { before_end + skip } else { skip };
         let position = self.written.bytes.wrapping_add(gap as u32);
         let (is_lone, area) =
-            (lone::is_lone(len, self.has_baton()), self.outgoing.geometry.data_bytes);
-        let end = line_after(position, len).wrapping_add(lone::gap(is_lone, area));
+            (forecast::is_lone(len, self.has_baton()), self.outgoing.geometry.data_bytes);
+        let end = line_after(position, len).wrapping_add(forecast::gap(is_lone, area));
         if !self.has_room(|consumed| end.wrapping_sub(consumed.bytes) <= area) {
             return false;
         }
@@ -242,6 +242,7 @@ impl Channel {
         let whereabouts = Whereabouts::Cells(place, self.pace);
         self.publish(slot, kind, len, |bytes| whereabouts.write(bytes));
         self.answerable = NonNull::new(frame).filter(|_| len < btl::LONG_BYTES + LINE);
+        self.forecast.sent = self.answerable;
         if self.answerable.is_none() {
             self.after_long = self.next_sent;
         }
@@ -445,8 +446,8 @@ impl Channel {
                                 self.cells.frame(*gained.insert(place), body.len())
                             }
                             Whereabouts::DataArea { position } => {
-                                let is_lone = lone::is_lone(body.len(), baton.is_some());
-                                let gap = lone::gap(is_lone, self.incoming.geometry.data_bytes);
+                                let is_lone = forecast::is_lone(body.len(), baton.is_some());
+                                let gap = forecast::gap(is_lone, self.incoming.geometry.data_bytes);
                                 next.bytes = line_after(position, body.len()).wrapping_add(gap);
                                 lone_bytes = if is_lone { body.len() } else { 0 };
                                 self.incoming.data(position, body.len())
@@ -469,11 +470,12 @@ impl Channel {
         }
         if let Some(place) = gained {
             self.cells.keep(place);
+            self.forecast_in_cell(place);
         }
         let has_freed_data = std::mem::replace(&mut self.read, next).bytes != next.bytes;
         self.next_received = self.next_received.wrapping_add(STAMP_STEP);
         if has_freed_data {
-            self.lone.expect(lone_bytes);
+            self.forecast_in_data_area(lone_bytes);
         }
         if has_freed_data || baton.is_none() && self.is_time_to_give_slots() {
             self.give_back();

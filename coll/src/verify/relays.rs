@@ -71,7 +71,8 @@ fn a_relay_gives_the_bits_of_its_plan_wherever_it_stops_and_whichever_call_it_wa
         let (mut relaying, mut planning, mut ends) = (caches(), caches(), 0);
         for seed in 0..300 {
             let kernel = Kernel::select([Op::Sum, Op::Max][rng.usize(..2)], Basic::Double).unwrap();
-            let task = Task { count: rng.usize(..=RELAY_BYTES / 8), in_place: rng.bool(), kernel };
+            let most = [2, RELAY_BYTES / 8][rng.usize(..2)];
+            let task = Task { count: rng.usize(..=most), in_place: rng.bool(), kernel };
             let (bits, ended) = run(&mut relaying, (case, task), seed, true);
             assert_eq!(bits, run(&mut planning, (case, task), seed, false).0, "{size}, {seed}");
             ends += ended;

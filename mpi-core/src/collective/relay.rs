@@ -1,15 +1,13 @@
-//! A barrier or the shortest allreduce, for a caller that has the engine only briefly.
+//! A barrier or a short allreduce, for a caller that has the engine only briefly.
 
-use base::Rank;
+use base::{Process, Rank};
 use coll::{Form, Vectors};
 use datatype::Plain;
 use pml::{Context, Envelope, Tag};
 
 use crate::Communicator;
 use crate::comm::Plane;
-use crate::engine::{Engine, Link, Wait};
-
-const _: () = assert!(coll::RELAY_BYTES <= pml::EXPRESS_SEND_BYTES);
+use crate::engine::{Engine, Link, Share, Wait};
 
 struct Lanes<'a> {
     engine: &'a mut Engine,
@@ -24,6 +22,10 @@ impl coll::Lanes for Lanes<'_> {
         let Engine { link: Link { pml, net, .. }, recent, .. } = self.engine;
         let envelope = Envelope { context: self.context, source: recent.rank, tag: self.tag };
         let Some(to) = recent.process(to) else { return false };
+        if data.size() > pml::EXPRESS_SEND_BYTES {
+            std::hint::cold_path();
+            return send_longer(self.engine, to, self.context, self.tag, data);
+        }
         // SAFETY: they are of one engine.
         unsafe { pml.express_send(net, to, envelope, data) }.is_some()
     }
@@ -35,9 +37,20 @@ impl coll::Lanes for Lanes<'_> {
         let Engine { link: Link { pml, net, .. }, recent, .. } = self.engine;
         let envelope = Envelope { context: self.context, source, tag: self.tag };
         let Some(from) = recent.process(source) else { return false };
+        vigil.note_room(len);
         // SAFETY: they are of one engine.
-        unsafe { pml.express_view(net, from, (envelope, len), || vigil.goes_on(), take) }.is_some()
+        unsafe { pml.express_view(net, from, (envelope, len), Share(&mut vigil), take) }.is_some()
     }
+}
+
+/// A transport that has lanes holds no frame back, so this leaves no work behind.
+///
+/// It takes the envelope in parts, so that the shortest send need not have that in memory.
+#[inline(never)]
+fn send_longer(engine: &mut Engine, to: Process, context: Context, tag: Tag, data: Plain) -> bool {
+    let Engine { link: Link { pml, net, .. }, recent, .. } = engine;
+    let envelope = Envelope { context, source: recent.rank, tag };
+    pml.has_lane(to) && pml.send_at_once(net, to, envelope, data)
 }
 
 impl Engine {

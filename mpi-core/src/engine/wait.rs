@@ -125,6 +125,19 @@ impl Guard {
         Some(Status::of_message(envelope, len))
     }
 
+    /// The same, but it watches only a named source on this host.
+    #[inline(always)]
+    pub fn receive_short_at_once(
+        &mut self,
+        from: Process,
+        pattern: Pattern,
+        into: Plain,
+    ) -> Option<Status> {
+        let is_shared = self.is_shared();
+        (into.size() < btl::LONG_BYTES && (is_shared || !self.armed)).then_some(())?;
+        self.receive_at_once(from, pattern, into, is_shared)
+    }
+
     /// Makes progress once, for a call that must not wait, and then asks `ready`.
     #[inline]
     pub fn test_for<R>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<R>) -> Option<R> {

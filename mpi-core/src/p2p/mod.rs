@@ -260,6 +260,12 @@ pub fn send_and_receive(
 ) -> Result<Received> {
     let mut engine = engine::lock();
     let send = engine.link.send(comm, outgoing, SendMode::Standard)?;
+    if let (None, Some(Incoming(wanted, into))) = (send, &incoming)
+        && let (Some(from), Some(plain)) = (wanted.from, into.as_plain())
+        && let Some(status) = engine.receive_short_at_once(from, wanted.pattern, plain)
+    {
+        return Ok((status, Ok(())));
+    }
     let receive = incoming.map(|message| engine.link.receive(message));
     engine.flush();
     let sent = send.map_or(Ok(()), |id| wait_for_send(&mut engine, id));

@@ -37,10 +37,13 @@ const CLIFF: f64 = 2.0;
 const LEAST_RUNS: usize = 3;
 const LONGEST: u32 = 4 << 20;
 /// The last length before each of Keel's changes of protocol that is no power of two.
-const BORDERS: [u32; 3] = [40, 4095, 16432];
+const BORDERS: [u32; 5] = [40, 1072, 2032, 4095, 16432];
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Measures one transport alone, and draws nothing
+    #[arg(value_parser = ["sm", "tcp"])]
+    transport: Option<String>,
     /// How many times each MPI runs it
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -59,13 +62,16 @@ struct Run {
 pub fn run(options: &Options) -> Result<()> {
     let contenders = MPIS.iter().map(|(mpi, _)| mpi.prepare()).collect::<Result<Vec<_>>>()?;
     let probe = Mpi::Limit.prepare()?;
-    let (path, groups) = (root().join("docs/sweep.svg"), &GROUPS[..2]);
-    let picture = SVGBackend::new(&path, (900, 400)).into_drawing_area();
+    let (mut svg, groups) = (String::new(), &GROUPS[..2]);
+    let picture = SVGBackend::with_string(&mut svg, (900, 400)).into_drawing_area();
     picture.fill(&WHITE)?;
     let titles = MPIS.iter().map(|(mpi, _)| mpi.title());
     let heading = ["Transport", "Benchmark"].into_iter().chain(titles).chain(["Keel's runs"]);
     let mut rows = vec![Vec::from_iter(heading.map(String::from))];
     for (group, panel) in groups.iter().zip(picture.split_evenly((1, 2))) {
+        if options.transport.as_ref().is_some_and(|only| only != group.name) {
+            continue;
+        }
         for benchmark in BENCHMARKS {
             eprintln!("{}: {}", group.name, benchmark.0);
             let mut runs = vec![Vec::new(); MPIS.len()];
@@ -97,7 +103,12 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     print!("The steepest steps:\n\n{}", crate::table::render(&rows));
-    Ok(picture.present()?)
+    picture.present()?;
+    drop(picture);
+    if options.transport.is_none() {
+        std::fs::write(root().join("docs/sweep.svg"), svg)?;
+    }
+    Ok(())
 }
 
 fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> Result<Curve> {

@@ -1,0 +1,205 @@
+//! Frames of a few cache lines that are no replies, and whose place is known all the same.
+//!
+//! - A *lone* one goes one way while only short ones come back, as a broadcast between barriers does.
+//!   Its sender has run out of cells but holds a baton. The next will follow it in the data area.
+//! - Two *crossing* ones swap their cells, as in an allreduce. The next will come in the cell that left.
+//!
+//! The receiver asks for those lines together with the baton, at a [`Pace`] of its own.
+
+use std::hint::spin_loop;
+use std::ptr::NonNull;
+
+use base::cache;
+
+use super::{CLAIM_BYTES, Channel, Pace};
+use crate::cells::Place;
+use crate::ring::LINE;
+
+/// Lines that are asked for too early have to go back to the sender. That outweighs the gain if more
+/// of the last 32 first looks were in vain.
+const MOST_EARLY: u32 = 8;
+
+/// Longer ones gain nothing by it.
+const MOST_CROSSING_BYTES: usize = 1024 + LINE;
+
+/// For a frame in the data area.
+#[inline(always)]
+pub fn is_lone(len: usize, is_in_baton: bool) -> bool {
+    is_in_baton && len <= CLAIM_BYTES
+}
+
+/// What is left unused after a frame. The receiver's processor reads on past it, and would take the
+/// next one's lines from the sender before they are written.
+#[inline(always)]
+pub fn gap(is_lone: bool, area_bytes: u32) -> u32 {
+    if is_lone { (area_bytes / 16).min(1024) & !(LINE as u32 - 1) } else { 0 }
+}
+
+#[derive(Default)]
+pub struct Forecast {
+    /// Where the next long frame is expected, until it is awaited.
+    lines: Option<NonNull<[u8]>>,
+    is_crossing: bool,
+    /// Where the last frame that left in a cell lay, until one comes in a cell.
+    pub sent: Option<NonNull<[u8]>>,
+    pace: Pace,
+    /// A bit for each of the last waits, which is set if its first look was in vain.
+    early: u32,
+}
+
+impl Forecast {
+    fn is_punctual(&self) -> bool {
+        self.early.count_ones() <= MOST_EARLY
+    }
+
+    /// `None` is for a frame that is late, or of another kind.
+    fn note(&mut self, looks_in_vain: Option<u32>) {
+        self.early = self.early << 1 | u32::from(looks_in_vain != Some(0));
+        self.pace = match looks_in_vain {
+            Some(looks) => self.pace.after_look(looks != 0),
+            None => self.pace.after_surprise(),
+        };
+    }
+}
+
+impl Channel {
+    /// After a frame from the data area. `len` is 0 unless it was a lone one.
+    #[inline(always)]
+    pub(super) fn forecast_in_data_area(&mut self, len: usize) {
+        let position = self.read.bytes;
+        let lines = || self.incoming.data(position, len.min(self.incoming.before_end(position)));
+        self.forecast.lines = (len != 0).then(lines).and_then(NonNull::new);
+        self.forecast.is_crossing = false;
+    }
+
+    /// After a frame from a cell.
+    #[inline(always)]
+    pub(super) fn forecast_in_cell(&mut self, place: Place) {
+        let is_crossed = |sent: &NonNull<[u8]>| {
+            sent.len() <= MOST_CROSSING_BYTES
+                && !std::ptr::addr_eq(sent.as_ptr(), self.cells.frame(place, 0))
+        };
+        self.forecast.lines = self.forecast.sent.take().filter(is_crossed);
+        self.forecast.is_crossing = true;
+    }
+
+    /// Whether [`await_forecast`](Self::await_forecast) would have anything to do.
+    #[inline(always)]
+    pub fn has_forecast(&self) -> bool {
+        self.forecast.lines.is_some()
+    }
+
+    /// Spins until a frame has come, for a moment at most. It takes none.
+    #[inline(never)]
+    pub fn await_forecast(&mut self) {
+        let Some(lines) = self.forecast.lines.take() else { return };
+        self.answerable = None;
+        if self.forecast.is_crossing && self.held == 0 {
+            // A look at the one that has just left would take it from the peer that is reading it.
+            self.batons.swap(0, 1);
+        }
+        let Some(&baton) = self.batons.get(self.held) else { return };
+        (0..self.forecast.pace.pauses()).for_each(|_| spin_loop());
+        if self.forecast.is_punctual() {
+            cache::claim(baton.as_ptr().cast());
+            cache::claim_all(lines.as_ptr());
+        }
+        let looks = self.look_for(baton);
+        let is_it = self.has_next(baton) && self.with_body(baton, |body| body.inline().is_none());
+        if is_it && self.forecast.is_crossing {
+            // Lines that were only read would have to be asked for again before the next frame.
+            cache::claim_all(lines.as_ptr());
+        }
+        self.forecast.note(looks.filter(|_| is_it));
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::super::tests::{pair, pass};
+    use super::*;
+    use crate::cells::Fit;
+
+    const AREA_BYTES: u32 = 16 << 10;
+
+    /// The first has no cell left and holds a baton, and the second expects a lone frame.
+    fn ends() -> (Channel, Channel) {
+        let (mut a, mut b) = pair(4, AREA_BYTES);
+        while !b.has_forecast() {
+            pass(&mut a, &mut b, 100);
+            pass(&mut b, &mut a, 8);
+        }
+        (a, b)
+    }
+
+    #[test]
+    fn both_ends_leave_the_same_gap_after_a_lone_frame_and_none_after_others() {
+        let (mut a, mut b) = ends();
+        for (len, is_answered, step) in
+            [(126, false, 1152), (126, true, 128), (2051, true, 2112), (63, true, 1088)]
+        {
+            let before = a.written.bytes;
+            pass(&mut a, &mut b, len);
+            assert_eq!((a.written.bytes - before, b.read.bytes), (step, a.written.bytes));
+            assert_eq!(b.has_forecast(), step as usize > len + 1000);
+            is_answered.then(|| pass(&mut b, &mut a, 8));
+        }
+    }
+
+    #[test]
+    fn they_go_round_the_data_area_at_any_length() {
+        let (mut a, mut b) = ends();
+        for len in 57..=a.outgoing.geometry.frame_bytes() {
+            b.await_forecast();
+            pass(&mut a, &mut b, len);
+            pass(&mut b, &mut a, 8);
+        }
+        assert!(a.written.bytes > 100 * AREA_BYTES);
+    }
+
+    #[test]
+    fn the_lines_and_the_baton_of_a_crossing_frame_are_foreseen_and_a_reply_is_not() {
+        let (a, b) = pair(4, AREA_BYTES);
+        let mut ends = [a, b];
+        for turn in 0..6 {
+            for end in &mut ends {
+                assert!(end.push(0, 100, Fit::default(), |out| out.fill(0)));
+            }
+            for end in &mut ends {
+                let foreseen = end.forecast.lines.map(|lines| lines.as_ptr().cast_const());
+                end.await_forecast();
+                assert_eq!(end.has_next(end.batons[end.held]), turn != 0);
+                let found = end.pop(|_, bytes| std::ptr::from_ref(bytes));
+                assert_eq!(foreseen, found.filter(|_| turn != 0));
+            }
+        }
+        let [a, b] = &mut ends;
+        for _ in 0..2 {
+            pass(a, b, 100);
+            pass(b, a, 100);
+        }
+        assert!(!a.has_forecast() && !b.has_forecast());
+    }
+
+    #[test]
+    fn one_in_time_shortens_the_delay_and_anything_else_halves_it() {
+        for (frame, pace) in [(Some(200), 99), (Some(8), 50), (None, 50)] {
+            let (mut a, mut b) = ends();
+            b.forecast.pace = Pace(100);
+            frame.inspect(|&len| assert!(a.push(0, len, Fit::default(), |out| out.fill(0))));
+            b.await_forecast();
+            assert!(!b.has_forecast());
+            assert_eq!((b.forecast.pace, b.pop(|_, bytes| bytes.len())), (Pace(pace), frame));
+        }
+    }
+
+    #[test]
+    fn lines_are_left_with_a_sender_that_is_often_late() {
+        let mut forecast = Forecast::default();
+        for (one_in, late, is_punctual) in [(3, Some(7), false), (5, None, true), (1, None, false)]
+        {
+            (0..64).for_each(|turn| forecast.note(if turn % one_in == 0 { late } else { Some(0) }));
+            assert_eq!(forecast.is_punctual(), is_punctual);
+        }
+    }
+}
