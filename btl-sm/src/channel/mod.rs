@@ -410,6 +410,9 @@ impl Channel {
             if let Some(found) = self.find() {
                 break found;
             }
+            // A reply will come in the baton that left last. Its address is read before the pause, so
+            // that the next look cannot overtake the claim below and fetch the line for reading only.
+            let awaited = self.batons.get(self.held).copied();
             let goes_on = wait();
             if goes_on {
                 self.gait.note_wait(self.next_received / STAMP_STEP);
@@ -420,9 +423,9 @@ impl Channel {
                     // Or the baton would be taken back from the peer before it has written its reply.
                     std::hint::spin_loop();
                 }
-                // A reply will come in the baton that left last. Asking for it as a writer would, just
-                // before the look, brings it in one trip, ready for the next frame from here.
-                self.batons.get(self.held).inspect(|baton| cache::claim(baton.as_ptr().cast()));
+                // Asking for it as a writer would, just before the look, brings it in one trip, ready
+                // for the next frame from here.
+                awaited.inspect(|baton| cache::claim(baton.as_ptr().cast()));
             }
             goes_on.then_some(())?;
         };
