@@ -340,6 +340,23 @@ impl Express for SmEndpoint {
     }
 
     #[inline(always)]
+    unsafe fn put_medium(
+        &mut self,
+        to: Lane,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        // SAFETY: as in `put`.
+        let link = unsafe { to.0.cast::<Link>().as_mut() };
+        let is_taken = link.channel.push_longer(kind, len, Fit::default(), fill);
+        if is_taken {
+            self.host.notify(|| link.member, &link.state, || true);
+        }
+        is_taken
+    }
+
+    #[inline(always)]
     unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool {
         // SAFETY: as in `put`.
         unsafe { to.0.cast::<Link>().as_mut() }.channel.has_room_in_cells(pieces)

@@ -54,6 +54,18 @@ pub trait Express {
     /// The lane is one of this transport's, and still good.
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
 
+    /// The same for a longer frame, of less than [`LONG_BYTES`](crate::LONG_BYTES).
+    ///
+    /// # Safety
+    /// As for [`put`](Self::put).
+    unsafe fn put_medium(
+        &mut self,
+        to: Lane,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool;
+
     /// Whether [`put_piece`](Self::put_piece) may be called so many times in a row.
     ///
     /// # Safety
@@ -80,8 +92,8 @@ pub trait Express {
     ) -> Option<R>;
 
     /// Does so with every frame that has come. It gives the bytes that were taken, and says whether
-    /// none was refused. It may refuse one that is longer than [`EXPRESS_BYTES`], or leave some for
-    /// the next call.
+    /// none was refused. It may refuse one of [`LONG_BYTES`](crate::LONG_BYTES) or more, or leave
+    /// some for the next call.
     ///
     /// # Safety
     /// As for [`put`](Self::put).

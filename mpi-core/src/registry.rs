@@ -397,6 +397,21 @@ impl Express for Transports {
     }
 
     #[inline(always)]
+    unsafe fn put_medium(
+        &mut self,
+        to: Lane,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        // SAFETY: as in `put`.
+        let is_taken =
+            unsafe { self.sm.as_mut().unwrap_unchecked().put_medium(to, kind, len, fill) };
+        self.meters.sm.sent += if is_taken { len as u64 } else { 0 };
+        is_taken
+    }
+
+    #[inline(always)]
     unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool {
         // SAFETY: as in `put`.
         unsafe { self.sm.as_mut().unwrap_unchecked().has_room(to, pieces) }

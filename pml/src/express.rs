@@ -85,6 +85,19 @@ impl Pml {
         let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
         let credit = peer.credit.checked_sub(flow::cost(len))?;
         let is_whole = len <= limits.frame_bytes - wire::EAGER_BYTES;
+        if is_whole && wire::EAGER_BYTES + len < btl::LONG_BYTES {
+            // SAFETY: as in `express_send`.
+            let is_posted = unsafe {
+                net.put_medium(
+                    lane,
+                    wire::EAGER,
+                    wire::EAGER_BYTES + len,
+                    #[inline(always)]
+                    move |out| data.pack(Header::Eager { envelope }.write(out)),
+                )
+            };
+            return is_posted.then(|| peer.credit = credit);
+        }
         let pieces = if is_whole { 1 } else { send::most_pieces(len, limits) };
         // SAFETY: as in `express_send`.
         unsafe { net.has_room(lane, pieces) }.then(|| peer.credit = credit)?;

@@ -6,13 +6,14 @@
 //! whoever last received a frame in them, and a sender that holds one uses it. Frames are
 //! numbered, and the receiver looks for the next in the ring and in the batons that it lacks.
 //!
-//! The receiver writes to each slot of the ring that it has read. The sender gets such a line back
-//! sooner than one of which both have a copy.
+//! The receiver writes to each slot of the ring that it has read, and to the lines of a short frame
+//! in the data area. The sender gets such a line back sooner than one of which both have a copy.
 
 mod forecast;
 mod gait;
 mod pace;
 mod reply;
+mod run;
 #[cfg(test)]
 pub mod tests;
 
@@ -20,7 +21,6 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use base::cache;
-use btl::Run;
 use forecast::Forecast;
 use gait::Gait;
 use pace::Pace;
@@ -40,6 +40,9 @@ const CLAIM_BYTES: usize = 2048;
 /// How far ahead of its use a slot is taken back from the peer's cache. One that is taken sooner is
 /// lost again to the peer's prefetching.
 const SLOTS_AHEAD: u32 = 4;
+
+/// The same for the data area, unless the frames there are lone ones.
+const BYTES_AHEAD: u32 = SLOTS_AHEAD * LINE as u32;
 
 /// How many slots are given back at once, unless the ring runs empty.
 const GIVEN_SLOTS: u32 = 32;
@@ -101,6 +104,21 @@ impl Whereabouts {
 unsafe fn seize(slot: NonNull<Slot>) {
     // SAFETY: the caller's promise.
     unsafe { slot.as_ref().body.with_mut(|body| (*body).label = 0) };
+}
+
+/// The same for a frame in the data area. It does not pay for a lone one, or from
+/// [`btl::LONG_BYTES`], where the sender may go past the caches.
+///
+/// # Safety
+/// The ring is alive, and the frame has been read but not given back.
+#[inline(always)]
+unsafe fn seize_data(frame: *mut [u8]) {
+    let mut offset = 0;
+    while offset < frame.len() {
+        // SAFETY: the caller's promise.
+        unsafe { frame.cast::<u8>().add(offset).write_volatile(0) };
+        offset += LINE;
+    }
 }
 
 fn line_after(position: u32, len: usize) -> u32 {
@@ -195,6 +213,18 @@ impl Channel {
 
     #[inline(never)]
     fn push_long(&mut self, kind: u8, len: usize, fit: Fit, fill: impl FnOnce(&mut [u8])) -> bool {
+        self.push_longer(kind, len, fit, fill)
+    }
+
+    /// The same, for a frame that does not fit a slot.
+    #[inline(always)]
+    pub fn push_longer(
+        &mut self,
+        kind: u8,
+        len: usize,
+        fit: Fit,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
         if self.has_cell_for(len) {
             return self.push_to_cells(kind, len, fit, fill);
         }
@@ -215,7 +245,7 @@ impl Channel {
         self.written.bytes = end;
         self.publish(slot, kind, len, |bytes| Whereabouts::DataArea { position }.write(bytes));
         if len <= CLAIM_BYTES {
-            self.claim_data(len);
+            self.claim_data(if is_lone { 0 } else { BYTES_AHEAD }, len);
         }
         true
     }
@@ -335,9 +365,10 @@ impl Channel {
     /// Nobody polls the data area, so its lines can be taken back from the peer's cache while
     /// nothing waits for them. The next frame is likely to be as long as the last.
     #[inline(never)]
-    fn claim_data(&self, len: usize) {
-        let Cursor { bytes: position, .. } = self.written;
-        let free = self.outgoing.geometry.data_bytes - position.wrapping_sub(self.consumed.bytes);
+    fn claim_data(&self, ahead: u32, len: usize) {
+        let position = self.written.bytes.wrapping_add(ahead);
+        let used = position.wrapping_sub(self.consumed.bytes);
+        let free = self.outgoing.geometry.data_bytes.saturating_sub(used);
         let len = len.min(free as usize).min(self.outgoing.before_end(position));
         cache::claim_all(self.outgoing.data(position, len));
     }
@@ -434,7 +465,7 @@ impl Channel {
         if self.with_body(slot, |body| body.len()) < btl::LONG_BYTES || !self.is_wide() {
             cache::claim(reply.as_ptr().cast());
         }
-        let (mut next, mut gained, mut lone_bytes) = (self.read, None, 0);
+        let (mut next, mut gained, mut lone_bytes, mut spent) = (self.read, None, 0, None);
         let result = self.with_body(
             slot,
             #[inline(always)]
@@ -453,7 +484,10 @@ impl Channel {
                                 let gap = forecast::gap(is_lone, self.incoming.geometry.data_bytes);
                                 next.bytes = line_after(position, body.len()).wrapping_add(gap);
                                 lone_bytes = if is_lone { body.len() } else { 0 };
-                                self.incoming.data(position, body.len())
+                                let frame = self.incoming.data(position, body.len());
+                                let is_seized = !is_lone && body.len() < btl::LONG_BYTES;
+                                spent = is_seized.then_some(frame);
+                                frame
                             }
                         };
                         // SAFETY: as for the slot.
@@ -478,6 +512,8 @@ impl Channel {
         let has_freed_data = std::mem::replace(&mut self.read, next).bytes != next.bytes;
         self.next_received = self.next_received.wrapping_add(STAMP_STEP);
         if has_freed_data {
+            // SAFETY: it is given back below.
+            spent.inspect(|&frame| unsafe { seize_data(frame) });
             self.forecast_in_data_area(lone_bytes);
         }
         if has_freed_data || baton.is_none() && self.is_time_to_give_slots() {
@@ -493,62 +529,6 @@ impl Channel {
             let next = self.read.slots.wrapping_add((!is_in_baton).into());
             cache::claim(self.incoming.slot(next).as_ptr().cast());
         }
-    }
-
-    /// Offers `take` the [`Run`] of short frames that follow each other in the ring, if there is one.
-    /// Says whether it took any.
-    #[inline(always)]
-    pub fn pop_run(&mut self, take: impl FnOnce(&mut Self)) -> bool {
-        let first = self.read.slots;
-        if self.has_next(self.incoming.slot(first)) {
-            take(self);
-        }
-        self.read.slots != first
-    }
-
-    /// See [`btl::Express::take_while`]. The frames are spared all that a single one needs.
-    #[inline(always)]
-    pub fn pop_while(&mut self, mut accept: impl FnMut(u8, &[u8]) -> bool) -> bool {
-        while let Some(index) = self.find_baton() {
-            if !self.offer_inline(self.batons[index], &mut accept) {
-                return false;
-            }
-            self.keep_baton(index);
-            self.next_received = self.next_received.wrapping_add(STAMP_STEP);
-        }
-        let (ring, mut count, mut stamp) = (self.incoming, self.read.slots, self.next_received);
-        let is_drained = loop {
-            let slot = ring.slot(count);
-            if !has_stamp(slot, stamp) {
-                break true;
-            } else if !self.offer_inline(slot, &mut accept) {
-                break false;
-            }
-            // SAFETY: it has not been given back.
-            unsafe { seize(slot) };
-            (count, stamp) = (count.wrapping_add(1), stamp.wrapping_add(STAMP_STEP));
-        };
-        if count != self.read.slots {
-            (self.read.slots, self.next_received) = (count, stamp);
-            self.give_back();
-        }
-        is_drained
-    }
-
-    #[inline(always)]
-    fn offer_inline(
-        &self,
-        slot: NonNull<Slot>,
-        accept: &mut impl FnMut(u8, &[u8]) -> bool,
-    ) -> bool {
-        self.with_body(
-            slot,
-            #[inline(always)]
-            |body| match body.inline() {
-                Some(bytes) => accept(body.kind(), bytes),
-                None => false,
-            },
-        )
     }
 
     /// A number that changes whenever a frame is taken.
@@ -587,12 +567,5 @@ impl Channel {
     #[inline(always)]
     fn give_back(&self) {
         self.incoming.control().consumed.0.store(self.read.pack(), Release);
-    }
-}
-
-impl Run for &mut Channel {
-    #[inline(always)]
-    fn take_while(self, accept: impl FnMut(u8, &[u8]) -> bool) {
-        self.pop_while(accept);
     }
 }

@@ -1,3 +1,6 @@
+#[cfg(not(loom))]
+use btl::Run;
+
 use super::*;
 use crate::ring::Geometry;
 
@@ -118,7 +121,7 @@ fn interleave(geometry: Geometry, bounds: [usize; 2]) {
                 received[end] += usize::from(left != 0);
                 left.checked_sub(1).map(|rest| left = rest).is_some()
             });
-            let is_refused = left == 0 || contents(received[end]).len() > INLINE_BYTES;
+            let is_refused = left == 0 || contents(received[end]).len() >= btl::LONG_BYTES;
             assert!(is_drained || is_refused && received[end] < sent[1 - end]);
         } else if let Some(bytes) = ends[end].pop(|_, bytes| bytes.to_vec()) {
             assert_eq!(bytes, contents(received[end]));
@@ -144,15 +147,36 @@ fn a_frame_that_is_refused_stays_the_next() {
 #[cfg(not(loom))]
 #[test]
 fn a_run_ends_at_a_long_frame_and_gives_its_slots_back() {
-    let (mut sender, mut receiver) = pair(4, 1024);
-    let mut push =
-        |kind| sender.push(kind, if kind == 3 { 100 } else { 8 }, Fit::default(), |_| {});
+    let (mut sender, mut receiver) = pair(4, 32 << 10);
+    let len = |kind| if kind == 3 { btl::LONG_BYTES } else { 8 };
+    let mut push = |kind| sender.push(kind, len(kind), Fit::default(), |_| {});
     assert_eq!([0, 1, 2, 3, 4, 5].map(&mut push), [true, true, true, true, true, false]);
     let mut kinds = Vec::from_iter(receiver.pop(|kind, _| kind));
     assert!(!receiver.pop_run(|run| run.take_while(|_, _| false)));
     assert!(receiver.pop_run(|run| run.take_while(|kind, _| (kinds.push(kind), true).1)));
     assert_eq!(kinds, [0, 1, 2]);
     assert_eq!([5, 6, 7].map(push), [true, true, false]);
+}
+
+#[cfg(not(loom))]
+#[test]
+fn a_run_goes_on_through_cells_and_the_data_area_and_gives_all_back() {
+    let (mut sender, mut receiver) = pair(16, 1024);
+    let frames = [100, 8, 200, 57, 128, 56, 250].map(|len| vec![len as u8; len]);
+    for _ in 0..10 {
+        for frame in &frames {
+            assert!(sender.push(0, frame.len(), Fit::default(), |out| out.copy_from_slice(frame)));
+        }
+        let mut taken = Vec::new();
+        assert!(!receiver.pop_while(|_, bytes| bytes.len() != 128 && {
+            taken.push(bytes.to_vec());
+            true
+        }));
+        assert!(receiver.pop_while(|_, bytes| (taken.push(bytes.to_vec()), true).1));
+        assert_eq!(taken, frames);
+        sender.refresh();
+        assert!(sender.consumed == sender.written);
+    }
 }
 
 #[cfg(not(loom))]

@@ -120,6 +120,17 @@ impl Express for Port<'_> {
         self.send(peer_of(to), kind, len, fill) == Post::Done
     }
 
+    unsafe fn put_medium(
+        &mut self,
+        to: Lane,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        assert!((btl::EXPRESS_BYTES + 1..btl::LONG_BYTES).contains(&len) && self.has_lane(to));
+        self.send(peer_of(to), kind, len, fill) == Post::Done
+    }
+
     unsafe fn has_room(&mut self, to: Lane, pieces: usize) -> bool {
         assert!(self.has_lane(to));
         let capacity = self.net.capacity;
