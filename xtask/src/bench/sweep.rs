@@ -18,18 +18,22 @@ const MPIS: [(Mpi, RGBColor); 3] = [
     (Mpi::Intel, RGBColor(0x00, 0x72, 0xb2)),
     (Mpi::Mpich, RGBColor(0x00, 0x9e, 0x73)),
 ];
-/// Each with the bytes of its items. The first is drawn.
-const BENCHMARKS: [(&str, u32); 10] = [
-    ("PingPong", 1),
-    ("Sendrecv", 1),
-    ("Bcast", 1),
-    ("Gather", 1),
-    ("Scatter", 1),
-    ("Allgather", 1),
-    ("Alltoall", 1),
-    ("Reduce", 4),
-    ("Allreduce", 4),
-    ("Reduce_scatter", 4),
+/// The first is drawn.
+const BENCHMARKS: [&str; 14] = [
+    "PingPong",
+    "PingPing",
+    "Sendrecv",
+    "Exchange",
+    "Uniband",
+    "Biband",
+    "Bcast",
+    "Gather",
+    "Scatter",
+    "Allgather",
+    "Alltoall",
+    "Reduce",
+    "Allreduce",
+    "Reduce_scatter",
 ];
 /// A steeper step is a cliff.
 const CLIFF: f64 = 2.0;
@@ -44,6 +48,9 @@ pub struct Options {
     /// Measures one transport alone, and draws nothing
     #[arg(value_parser = ["sm", "tcp"])]
     transport: Option<String>,
+    /// Measures these benchmarks alone
+    #[arg(long, value_delimiter = ',', value_parser = BENCHMARKS)]
+    only: Vec<String>,
     /// How many times each MPI runs it
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -68,20 +75,25 @@ pub fn run(options: &Options) -> Result<()> {
     let titles = MPIS.iter().map(|(mpi, _)| mpi.title());
     let heading = ["Transport", "Benchmark"].into_iter().chain(titles).chain(["Keel's runs"]);
     let mut rows = vec![Vec::from_iter(heading.map(String::from))];
+    let is_wanted = |name: &&str| options.only.is_empty() || options.only.contains(&(*name).into());
+    let benchmarks = Vec::from_iter(BENCHMARKS.into_iter().filter(is_wanted));
     for (group, panel) in groups.iter().zip(picture.split_evenly((1, 2))) {
         if options.transport.as_ref().is_some_and(|only| only != group.name) {
             continue;
         }
-        for benchmark in BENCHMARKS {
-            eprintln!("{}: {}", group.name, benchmark.0);
-            let mut runs = vec![Vec::new(); MPIS.len()];
-            for _ in 0..options.rounds {
-                for (contender, runs) in contenders.iter().zip(&mut runs) {
+        let mut runs = vec![vec![Vec::new(); MPIS.len()]; benchmarks.len()];
+        // The cores stay at one distance for longer than a benchmark takes, so its runs are spread out.
+        for round in 1..=options.rounds {
+            eprintln!("{}: round {round}", group.name);
+            for (benchmark, runs) in benchmarks.iter().zip(&mut runs) {
+                for (contender, runs) in contenders.iter().zip(runs) {
                     let (before, curve) =
                         (probe.distance()?, measure(contender, group, benchmark)?);
                     runs.push(Run { curve, distances: [before, probe.distance()?] });
                 }
             }
+        }
+        for (&benchmark, runs) in benchmarks.iter().zip(runs) {
             let sorted = Vec::from_iter(runs.iter().map(|runs| by_distance(runs)));
             let steps = sorted.iter().map(|sets| {
                 let (factor, from, _) = steepest_of_all(sets);
@@ -94,7 +106,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Some(distance) => format!("{} at {distance:.0} ns", curves.len()),
                 None => format!("{} unsorted", curves.len()),
             });
-            let names = [group.name, benchmark.0].map(String::from).into_iter();
+            let names = [group.name, benchmark].map(String::from).into_iter();
             rows.push(names.chain(steps).chain([Vec::from_iter(counts).join(", ")]).collect());
             if benchmark == BENCHMARKS[0] {
                 let curves = runs.iter().map(|runs| middle(&curves(runs.iter())));
@@ -105,13 +117,15 @@ pub fn run(options: &Options) -> Result<()> {
     print!("The steepest steps:\n\n{}", crate::table::render(&rows));
     picture.present()?;
     drop(picture);
-    if options.transport.is_none() {
+    if options.transport.is_none() && is_wanted(&BENCHMARKS[0]) {
         std::fs::write(root().join("docs/sweep.svg"), svg)?;
     }
     Ok(())
 }
 
-fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> Result<Curve> {
+fn measure(contender: &Contender, group: &Group, name: &str) -> Result<Curve> {
+    let item = if name.to_lowercase().contains("reduce") { 4 } else { 1 };
+    let is_stream = name.ends_with("band");
     let powers = (0..=LONGEST.ilog2()).map(|exponent| 1 << exponent).chain(BORDERS);
     let lengths =
         powers.flat_map(|len: u32| [len.saturating_sub(item), len, len + item, len + len / 2]);
@@ -128,17 +142,23 @@ fn measure(contender: &Contender, group: &Group, (name, item): (&str, u32)) -> R
     contender.launch(group, &mut command);
     command.arg(provision::intel_mpi()?.join("bin/IMB-MPI1"));
     command.args([name, "-msglen"]).arg(list.path());
+    if is_stream {
+        // An iteration is 64 messages. This is how many there are at most, and in how many MiB.
+        command.args(["-iter", "100,2"]);
+    }
     let outcome = Supervised::spawn(command, Duration::from_secs(120))?.finish()?;
-    let rows = Vec::from_iter(outcome.stdout.lines().filter_map(point).skip(1));
+    let rows =
+        Vec::from_iter(outcome.stdout.lines().filter_map(|line| point(line, is_stream)).skip(1));
     ensure!(rows.len() == lengths.len(), "{} gave {outcome}", contender.mpi.title());
     Ok(rows)
 }
 
 /// The length and the microseconds in a row of IMB's.
-fn point(line: &str) -> Option<(f64, f64)> {
+fn point(line: &str, is_stream: bool) -> Option<(f64, f64)> {
     let numbers: Vec<f64> =
         line.split_whitespace().map(|word| word.parse().ok()).collect::<Option<_>>()?;
     match numbers[..] {
+        [len, _, _, messages] if is_stream => Some((len, 1e6 / messages)),
         // Both have two decimals, which is one digit of a short ping-pong's time.
         [len, _, time, rate] => Some((len, if rate > time { len / rate } else { time })),
         [len, _, _fastest, slowest, _, ..] => Some((len, slowest)),
@@ -226,10 +246,11 @@ fn draw(
 mod tests {
     #[test]
     fn a_time_is_read_from_the_column_that_has_the_most_digits() {
-        assert_eq!(super::point("  40  1000  0.06  625.00"), Some((40.0, 0.064)));
-        assert_eq!(super::point("   1  1000  4.33  0.23"), Some((1.0, 4.33)));
-        assert_eq!(super::point("   8  1000  0.07  0.09  0.08"), Some((8.0, 0.09)));
-        assert_eq!(super::point("#bytes #repetitions t[usec] Mbytes/sec"), None);
+        assert_eq!(super::point("  40  1000  0.06  625.00", false), Some((40.0, 0.064)));
+        assert_eq!(super::point("   1  1000  4.33  0.23", false), Some((1.0, 4.33)));
+        assert_eq!(super::point("   8  1000  0.07  0.09  0.08", false), Some((8.0, 0.09)));
+        assert_eq!(super::point("  40  100  1600.00  40000000", true), Some((40.0, 0.025)));
+        assert_eq!(super::point("#bytes #repetitions t[usec] Mbytes/sec", false), None);
     }
 
     #[test]
