@@ -7,6 +7,9 @@ use std::ptr::NonNull;
 
 /// The longest frame that [`Express::put`] is given.
 pub const EXPRESS_BYTES: usize = 56;
+/// A *medium* frame is longer than that and shorter than this. It has room for a header and any
+/// payload that is not yet long.
+pub const MEDIUM_BYTES: usize = crate::LONG_BYTES + 64;
 
 /// Where a transport keeps what it has for one peer, so that it need not look that up. It is good
 /// until the peer is reported lost.
@@ -54,7 +57,7 @@ pub trait Express {
     /// The lane is one of this transport's, and still good.
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
 
-    /// The same for a longer frame, of less than [`LONG_BYTES`](crate::LONG_BYTES).
+    /// The same for a [medium](MEDIUM_BYTES) frame.
     ///
     /// # Safety
     /// As for [`put`](Self::put).
@@ -92,7 +95,7 @@ pub trait Express {
     ) -> Option<R>;
 
     /// Does so with every frame that has come. It gives the bytes that were taken, and says whether
-    /// none was refused. It may refuse one of [`LONG_BYTES`](crate::LONG_BYTES) or more, or leave
+    /// none was refused. It may refuse one of [`MEDIUM_BYTES`] or more, or leave
     /// some for the next call.
     ///
     /// # Safety

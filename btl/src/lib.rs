@@ -25,7 +25,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use base::{Error, Process, Result, Secret, Settings};
-pub use express::{EXPRESS_BYTES, Express, Lane, Patience, Run};
+pub use express::{EXPRESS_BYTES, Express, Lane, MEDIUM_BYTES, Patience, Run};
 pub use loopback::Loopback;
 pub use rdma::{Access, DeviceBytes, Key, Pin, Rdma, Way};
 

@@ -85,7 +85,7 @@ impl Pml {
         let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
         let credit = peer.credit.checked_sub(flow::cost(len))?;
         let is_whole = len <= limits.frame_bytes - wire::EAGER_BYTES;
-        if is_whole && wire::EAGER_BYTES + len < btl::LONG_BYTES {
+        if is_whole && wire::EAGER_BYTES + len < btl::MEDIUM_BYTES {
             // SAFETY: as in `express_send`.
             let is_posted = unsafe {
                 net.put_medium(

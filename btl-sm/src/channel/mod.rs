@@ -107,7 +107,7 @@ unsafe fn seize(slot: NonNull<Slot>) {
 }
 
 /// The same for a frame in the data area. It does not pay for a lone one, or from
-/// [`btl::LONG_BYTES`], where the sender may go past the caches.
+/// [`btl::MEDIUM_BYTES`], where the sender may go past the caches.
 ///
 /// # Safety
 /// The ring is alive, and the frame has been read but not given back.
@@ -271,7 +271,7 @@ impl Channel {
         fill(unsafe { &mut *frame });
         let whereabouts = Whereabouts::Cells(place, self.pace);
         self.publish(slot, kind, len, |bytes| whereabouts.write(bytes));
-        self.answerable = NonNull::new(frame).filter(|_| len < btl::LONG_BYTES + LINE);
+        self.answerable = NonNull::new(frame).filter(|_| len < btl::MEDIUM_BYTES);
         self.forecast.sent = self.answerable;
         if self.answerable.is_none() {
             self.after_long = self.next_sent;
@@ -485,7 +485,7 @@ impl Channel {
                                 next.bytes = line_after(position, body.len()).wrapping_add(gap);
                                 lone_bytes = if is_lone { body.len() } else { 0 };
                                 let frame = self.incoming.data(position, body.len());
-                                let is_seized = !is_lone && body.len() < btl::LONG_BYTES;
+                                let is_seized = !is_lone && body.len() < btl::MEDIUM_BYTES;
                                 spent = is_seized.then_some(frame);
                                 frame
                             }

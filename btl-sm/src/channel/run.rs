@@ -71,7 +71,9 @@ impl Channel {
             let taken = self.pop_if(
                 || false,
                 #[inline(always)]
-                |kind, bytes| (bytes.len() < btl::LONG_BYTES && accept(kind, bytes)).then_some(()),
+                |kind, bytes| {
+                    (bytes.len() < btl::MEDIUM_BYTES && accept(kind, bytes)).then_some(())
+                },
             );
             if taken.is_none() {
                 return false;
@@ -129,7 +131,7 @@ impl Channel {
     ) -> Result<(), End> {
         let (kind, len, whereabouts) =
             self.with_body(slot, |body| (body.kind(), body.len(), Whereabouts::read(&body.bytes)));
-        let is_medium = (INLINE_BYTES + 1..btl::LONG_BYTES).contains(&len);
+        let is_medium = (INLINE_BYTES + 1..btl::MEDIUM_BYTES).contains(&len);
         let (true, Whereabouts::DataArea { position }) = (is_medium, whereabouts) else {
             return Err(End::Longer);
         };

@@ -121,7 +121,7 @@ fn interleave(geometry: Geometry, bounds: [usize; 2]) {
                 received[end] += usize::from(left != 0);
                 left.checked_sub(1).map(|rest| left = rest).is_some()
             });
-            let is_refused = left == 0 || contents(received[end]).len() >= btl::LONG_BYTES;
+            let is_refused = left == 0 || contents(received[end]).len() >= btl::MEDIUM_BYTES;
             assert!(is_drained || is_refused && received[end] < sent[1 - end]);
         } else if let Some(bytes) = ends[end].pop(|_, bytes| bytes.to_vec()) {
             assert_eq!(bytes, contents(received[end]));
@@ -148,7 +148,7 @@ fn a_frame_that_is_refused_stays_the_next() {
 #[test]
 fn a_run_ends_at_a_long_frame_and_gives_its_slots_back() {
     let (mut sender, mut receiver) = pair(4, 32 << 10);
-    let len = |kind| if kind == 3 { btl::LONG_BYTES } else { 8 };
+    let len = |kind| if kind == 3 { btl::MEDIUM_BYTES } else { 8 };
     let mut push = |kind| sender.push(kind, len(kind), Fit::default(), |_| {});
     assert_eq!([0, 1, 2, 3, 4, 5].map(&mut push), [true, true, true, true, true, false]);
     let mut kinds = Vec::from_iter(receiver.pop(|kind, _| kind));

@@ -127,7 +127,7 @@ impl Express for Port<'_> {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        assert!((btl::EXPRESS_BYTES + 1..btl::LONG_BYTES).contains(&len) && self.has_lane(to));
+        assert!((btl::EXPRESS_BYTES + 1..btl::MEDIUM_BYTES).contains(&len) && self.has_lane(to));
         self.send(peer_of(to), kind, len, fill) == Post::Done
     }
 
