@@ -52,7 +52,7 @@ static struct {
 static int rank, is_strided, connection = -1;
 static Way way;
 /* How a short message is waited for. Each sample is of the best, too. */
-static enum { READING, CLAIMING, CLAIMING_SLOWLY, LOOKS } look;
+static enum { READING, CLAIMING, CLAIMING_SLOWLY, CLAIMING_FIRST, LOOKS } look;
 static char *data;
 
 static void require(int holds, const char *what) {
@@ -70,7 +70,9 @@ static void meet(void) {
 /* A line that has been asked for as a writer would is ready for the reply. */
 static void await_to_reply(Line *line, long least) {
 #ifdef __x86_64__
+    if (look == CLAIMING_FIRST) __asm__ volatile("prefetchw %0" : : "m"(*(char *)line));
     for (int looks = 0; look != READING && line->value < least && looks < 1 << 12; looks++) {
+        if (look == CLAIMING_FIRST) _mm_pause();
         __asm__ volatile("prefetchw %0" : : "m"(*(char *)line));
         if (look == CLAIMING_SLOWLY) _mm_pause();
     }
