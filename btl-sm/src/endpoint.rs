@@ -400,6 +400,8 @@ impl Express for SmEndpoint {
         } else if channel.expects_long_reply() && wait.may_spin() {
             std::hint::cold_path();
             channel.await_reply();
+        } else if wait.is_crossing() {
+            channel.claim_crossing();
         }
         let result = channel.pop_if(
             #[inline(always)]

@@ -41,6 +41,12 @@ pub trait Patience {
     fn may_spin_for_long(&self) -> bool {
         false
     }
+
+    /// Whether the frame crosses the last one that went to its sender, and so is no reply to that.
+    #[inline(always)]
+    fn is_crossing(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut() -> bool> Patience for F {

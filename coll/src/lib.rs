@@ -49,7 +49,7 @@ pub use call::{Blocks, Call, Neighbours, Operation, Root};
 pub use dash::Track;
 pub use executor::{Collective, Progress};
 pub use port::{Peer, Port};
-pub use relay::{Lanes, RELAY_BYTES, Vectors, relay_kind};
+pub use relay::{Arrival, Lanes, RELAY_BYTES, Vectors, relay_kind};
 pub use roll::Roll;
 pub use seat::board_bytes;
 pub use shape::{Members, Site};

@@ -19,7 +19,15 @@ pub trait Lanes {
     fn send(&mut self, to: Rank, data: Plain) -> bool;
 
     /// Shows `take` a message of exactly this length, which it must not write. It may wait a little.
-    fn receive(&mut self, from: Rank, len: usize, take: impl FnOnce(Plain)) -> bool;
+    fn receive(&mut self, arrival: Arrival, len: usize, take: impl FnOnce(Plain)) -> bool;
+}
+
+/// How a round's message comes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    pub from: Rank,
+    /// Whether that rank sends it without waiting for the one that has just left for it.
+    pub is_crossing: bool,
 }
 
 /// The buffers of an allreduce, which are equally long, and the same or apart.
@@ -47,7 +55,7 @@ enum Part {
 /// A message that comes, and the one that then leaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Round {
-    from: Rank,
+    arrival: Arrival,
     part: Part,
     to: Option<Rank>,
     /// How many messages precede them.
@@ -79,7 +87,11 @@ impl Relay {
         while !steps.is_empty() {
             let (from, part) = take_receive(steps, value, result)?;
             let to = take_send(steps, result);
-            rounds.push(Round { from, part, to, before });
+            // A whole result is made from what has just left, whereas a barrier's signal is not.
+            let is_made_of_own = part == Part::Whole && shape.key.family == Family::Allreduce;
+            let last_to = rounds.last().map_or(first_to, |last: &Round| last.to);
+            let arrival = Arrival { from, is_crossing: last_to == Some(from) && !is_made_of_own };
+            rounds.push(Round { arrival, part, to, before });
             (value, before) = (result, before + 1 + u8::from(to.is_some()));
         }
         (!rounds.is_empty()).then(|| Self { first_to, rounds: rounds.into() })
@@ -97,7 +109,7 @@ impl Relay {
         }
         for round in &self.rounds {
             let is_taken = lanes.receive(
-                round.from,
+                round.arrival,
                 value.size(),
                 #[inline(always)]
                 |theirs| {

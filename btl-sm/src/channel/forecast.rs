@@ -13,7 +13,7 @@ use base::cache;
 
 use super::{CLAIM_BYTES, Channel, Pace};
 use crate::cells::Place;
-use crate::ring::LINE;
+use crate::ring::{LINE, Slot};
 
 /// Lines that are asked for too early have to go back to the sender. That outweighs the gain if more
 /// of the last 32 first looks were in vain.
@@ -94,9 +94,8 @@ impl Channel {
     pub fn await_forecast(&mut self) {
         let Some(lines) = self.forecast.lines.take() else { return };
         self.answerable = None;
-        if self.forecast.is_crossing && self.held == 0 {
-            // A look at the one that has just left would take it from the peer that is reading it.
-            self.batons.swap(0, 1);
+        if self.forecast.is_crossing {
+            self.expect_crossing();
         }
         let Some(&baton) = self.batons.get(self.held) else { return };
         (0..self.forecast.pace.pauses()).for_each(|_| spin_loop());
@@ -111,6 +110,22 @@ impl Channel {
             cache::claim_all(lines.as_ptr());
         }
         self.forecast.note(looks.filter(|_| is_it));
+    }
+
+    /// Asks for the baton of a frame that crosses the last one from here, if that took this end's.
+    /// It then comes in one trip, ready for the next frame from here.
+    #[inline(always)]
+    pub fn claim_crossing(&mut self) {
+        self.expect_crossing().inspect(|baton| cache::claim(baton.as_ptr().cast()));
+    }
+
+    /// A look at the baton that has just left would take it from the peer that is reading it.
+    #[inline(always)]
+    fn expect_crossing(&mut self) -> Option<NonNull<Slot>> {
+        (self.held == 0).then(|| {
+            self.batons.swap(0, 1);
+            self.batons[0]
+        })
     }
 }
 
@@ -130,6 +145,32 @@ mod tests {
             pass(&mut b, &mut a, 8);
         }
         (a, b)
+    }
+
+    #[test]
+    fn a_short_frame_that_crosses_comes_in_the_baton_that_is_asked_for() {
+        let (mut a, mut b) = pair(4, AREA_BYTES);
+        for turn in 0..4 {
+            for end in [&mut a, &mut b] {
+                assert!(end.push_inline(turn, 8, |out| out.fill(turn)));
+                end.claim_crossing();
+            }
+            for end in [&mut a, &mut b] {
+                assert_eq!(end.find_baton(), Some(0));
+                assert_eq!(end.pop(|kind, _| kind), Some(turn));
+            }
+        }
+    }
+
+    #[test]
+    fn a_reply_arrives_although_a_crossing_frame_was_expected() {
+        let (mut a, mut b) = pair(4, AREA_BYTES);
+        for len in 0..100 {
+            pass(&mut a, &mut b, len);
+            a.claim_crossing();
+            b.claim_crossing();
+            pass(&mut b, &mut a, len);
+        }
     }
 
     #[test]

@@ -193,10 +193,10 @@ impl Lanes for View<'_> {
         Track::send(self, Peer::Local(to), data)
     }
 
-    fn receive(&mut self, from: Rank, len: usize, take: impl FnOnce(Plain)) -> bool {
+    fn receive(&mut self, arrival: crate::Arrival, len: usize, take: impl FnOnce(Plain)) -> bool {
         let mut bytes = vec![0; len];
         // SAFETY: the vector outlives its use.
         let into = unsafe { Plain::new(bytes.as_mut_ptr(), len) };
-        Track::receive(self, Peer::Local(from), into).then(|| take(into)).is_some()
+        Track::receive(self, Peer::Local(arrival.from), into).then(|| take(into)).is_some()
     }
 }

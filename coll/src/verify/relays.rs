@@ -1,14 +1,14 @@
 //! Relays against the executor, which they stand in for.
 
 use base::Rank;
-use datatype::{Basic, Kernel, Op};
+use datatype::{Basic, Kernel, Op, Plain};
 use fastrand::Rng;
 
 use super::case::Case;
 use super::execution::{buffer_of, form};
 use super::network::{Network, View};
 use crate::shape::Family;
-use crate::{Cache, Call, Form, Members, Operation, RELAY_BYTES, Site, Vectors};
+use crate::{Arrival, Cache, Call, Form, Lanes, Members, Operation, RELAY_BYTES, Site, Vectors};
 
 const SITE: Site = Site { is_one_host: true, is_crowded: false, is_reproducible: false };
 
@@ -79,5 +79,39 @@ fn a_relay_gives_the_bits_of_its_plan_wherever_it_stops_and_whichever_call_it_wa
         }
         assert!(size > 4 || ends > 50, "only {ends} of {size} ranks' relays came to the end");
         assert!(relaying.iter().all(Cache::has_both_relays), "{size} ranks");
+    }
+}
+
+/// Notes whose messages are said to cross.
+impl Lanes for &mut Vec<Rank> {
+    fn send(&mut self, _: Rank, _: Plain) -> bool {
+        true
+    }
+
+    fn receive(&mut self, arrival: Arrival, _: usize, _: impl FnOnce(Plain)) -> bool {
+        self.extend(arrival.is_crossing.then_some(arrival.from));
+        true
+    }
+}
+
+#[test]
+fn only_messages_that_two_ranks_swap_are_said_to_cross() {
+    let kernel = Kernel::select(Op::Sum, Basic::Double).unwrap();
+    let mut vector = vec![0.0];
+    let plain = buffer_of(&mut vector).as_plain().unwrap();
+    // Ranks, doubles, and how many pairs swap.
+    for (size, count, swaps) in [(2, 0, 1), (3, 0, 0), (4, 0, 2), (2, 1, 1), (3, 1, 1), (4, 1, 4)] {
+        let case = form(Family::Allreduce, size)[0].1;
+        let mut caches = Vec::from_iter((0..size).map(|me| Cache::new(case.members(me))));
+        run(&mut caches, (case, Task { count, in_place: true, kernel }), 0, true);
+        let vectors = (count != 0).then_some(Vectors { input: plain, output: plain, kernel });
+        let mut pairs = Vec::new();
+        for (me, cache) in caches.iter_mut().enumerate() {
+            let mut peers = Vec::new();
+            assert!(cache.relay(vectors, &mut peers));
+            pairs.extend(peers.iter().map(|peer| (me, peer.0 as usize)));
+        }
+        assert_eq!(pairs.len(), 2 * swaps, "{size} ranks, {count} doubles");
+        assert!(pairs.iter().all(|&(a, b)| pairs.contains(&(b, a))), "{pairs:?}");
     }
 }

@@ -1,7 +1,7 @@
 //! A barrier or a short allreduce, for a caller that has the engine only briefly.
 
 use base::{Process, Rank};
-use coll::{Form, Vectors};
+use coll::{Arrival, Form, Vectors};
 use datatype::Plain;
 use pml::{Context, Envelope, Tag};
 
@@ -32,12 +32,14 @@ impl coll::Lanes for Lanes<'_> {
 
     /// Whether it may wait is asked only here, while its own message is under way.
     #[inline(always)]
-    fn receive(&mut self, source: Rank, len: usize, take: impl FnOnce(Plain)) -> bool {
+    fn receive(&mut self, arrival: Arrival, len: usize, take: impl FnOnce(Plain)) -> bool {
+        let Arrival { from: source, is_crossing } = arrival;
         let Some(mut vigil) = self.engine.vigil(self.wait) else { return false };
         let Engine { link: Link { pml, net, .. }, recent, .. } = self.engine;
         let envelope = Envelope { context: self.context, source, tag: self.tag };
         let Some(from) = recent.process(source) else { return false };
         vigil.note_room(len);
+        vigil.is_crossing = is_crossing;
         // SAFETY: they are of one engine.
         unsafe { pml.express_view(net, from, (envelope, len), Share(&mut vigil), take) }.is_some()
     }

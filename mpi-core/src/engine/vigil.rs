@@ -36,6 +36,8 @@ pub(crate) struct Vigil {
     /// Whether the peer probably takes a mutex on its way to the reply. A look that came as soon as
     /// usual would take the line from it before it has written.
     pub has_slow_peer: bool,
+    /// See [`Patience::is_crossing`].
+    pub is_crossing: bool,
     /// Whether the message may be too long for one cache line.
     has_room_for_long: bool,
     spins_left: u32,
@@ -85,6 +87,7 @@ impl Vigil {
             yields,
             is_gathering: false,
             has_slow_peer: false,
+            is_crossing: false,
             has_room_for_long: false,
             spins_left: 0,
             spins_for_other_cores,
@@ -168,5 +171,10 @@ impl Patience for Share<'_> {
     #[inline(always)]
     fn may_spin_for_long(&self) -> bool {
         self.0.may_spin_for_long()
+    }
+
+    #[inline(always)]
+    fn is_crossing(&self) -> bool {
+        self.0.is_crossing
     }
 }
