@@ -144,7 +144,7 @@ fn measure(contender: &Contender, group: &Group, name: &str) -> Result<Curve> {
     command.args([name, "-msglen"]).arg(list.path());
     if is_stream {
         // An iteration is 64 messages. This is how many there are at most, and in how many MiB.
-        command.args(["-iter", "100,2"]);
+        command.args(["-iter", if group.over_tcp { "25,1" } else { "100,2" }]);
     }
     let outcome = Supervised::spawn(command, Duration::from_secs(120))?.finish()?;
     let rows =
