@@ -340,6 +340,12 @@ impl Express for SmEndpoint {
     }
 
     #[inline(always)]
+    unsafe fn begin_crossing(&mut self, with: Lane) {
+        // SAFETY: as in `put`.
+        unsafe { with.0.cast::<Link>().as_ref() }.channel.begin_crossing();
+    }
+
+    #[inline(always)]
     unsafe fn put_medium(
         &mut self,
         to: Lane,
@@ -401,7 +407,10 @@ impl Express for SmEndpoint {
             std::hint::cold_path();
             channel.await_reply();
         } else if wait.is_crossing() {
-            channel.claim_crossing();
+            channel.await_crossing(
+                #[inline(always)]
+                || wait.goes_on(),
+            );
         }
         let result = channel.pop_if(
             #[inline(always)]

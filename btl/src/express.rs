@@ -63,7 +63,14 @@ pub trait Express {
     /// The lane is one of this transport's, and still good.
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
 
-    /// The same for a [medium](MEDIUM_BYTES) frame.
+    /// A hint that the next frame from here is likely to cross one from there.
+    ///
+    /// # Safety
+    /// As for [`put`](Self::put).
+    #[inline(always)]
+    unsafe fn begin_crossing(&mut self, _with: Lane) {}
+
+    /// As [`put`](Self::put), for a [medium](MEDIUM_BYTES) frame.
     ///
     /// # Safety
     /// As for [`put`](Self::put).

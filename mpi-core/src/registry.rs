@@ -397,6 +397,12 @@ impl Express for Transports {
     }
 
     #[inline(always)]
+    unsafe fn begin_crossing(&mut self, with: Lane) {
+        // SAFETY: as in `put`.
+        unsafe { self.sm.as_mut().unwrap_unchecked().begin_crossing(with) }
+    }
+
+    #[inline(always)]
     unsafe fn put_medium(
         &mut self,
         to: Lane,

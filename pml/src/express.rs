@@ -35,6 +35,20 @@ unsafe fn put_piece(
 }
 
 impl Pml {
+    /// A hint that the next [`express_send`](Self::express_send) is likely to cross a message from there.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn begin_crossing(&mut self, net: &mut impl Express, with: Process) {
+        if !self.is_troubled()
+            && let Some((_, lane)) = self.peers.lane(with)
+        {
+            // SAFETY: the caller's promise, and no peer has been lost.
+            unsafe { net.begin_crossing(lane) };
+        }
+    }
+
     /// A standard send.
     ///
     /// # Safety

@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 use base::cache;
 
-use super::{CLAIM_BYTES, Channel, Pace};
+use super::{CLAIM_BYTES, Channel, Pace, STAMP_STEP};
 use crate::cells::Place;
 use crate::ring::{LINE, Slot};
 
@@ -21,6 +21,9 @@ const MOST_EARLY: u32 = 8;
 
 /// Longer ones gain nothing by it.
 const MOST_CROSSING_BYTES: usize = 1024 + LINE;
+
+/// A short frame that has not come in its baton after so many looks may come by the ring.
+const CROSSING_LOOKS: u32 = 8;
 
 /// For a frame in the data area.
 #[inline(always)]
@@ -112,11 +115,27 @@ impl Channel {
         self.forecast.note(looks.filter(|_| is_it));
     }
 
-    /// Asks for the baton of a frame that crosses the last one from here, if that took this end's.
-    /// It then comes in one trip, ready for the next frame from here.
+    /// Before a short frame that is likely to cross the peer's, asks for the baton of that. It then
+    /// comes in one trip, ready for the next frame from here.
     #[inline(always)]
-    pub fn claim_crossing(&mut self) {
-        self.expect_crossing().inspect(|baton| cache::claim(baton.as_ptr().cast()));
+    pub fn begin_crossing(&self) {
+        if self.held == 1 {
+            cache::claim(self.batons[1].as_ptr().cast());
+        }
+    }
+
+    /// After such a frame, watches that baton alone, for a moment at most. It takes no frame.
+    #[inline(always)]
+    pub fn await_crossing(&mut self, mut goes_on: impl FnMut() -> bool) {
+        let Some(baton) = self.expect_crossing() else { return };
+        cache::claim(baton.as_ptr().cast());
+        for _ in 0..CROSSING_LOOKS {
+            if self.gait.is_brisk || self.has_next(baton) || !goes_on() {
+                return;
+            }
+            cache::claim(baton.as_ptr().cast());
+            self.gait.note_wait(self.next_received / STAMP_STEP);
+        }
     }
 
     /// A look at the baton that has just left would take it from the peer that is reading it.
@@ -153,7 +172,7 @@ mod tests {
         for turn in 0..4 {
             for end in [&mut a, &mut b] {
                 assert!(end.push_inline(turn, 8, |out| out.fill(turn)));
-                end.claim_crossing();
+                end.await_crossing(|| true);
             }
             for end in [&mut a, &mut b] {
                 assert_eq!(end.find_baton(), Some(0));
@@ -167,8 +186,8 @@ mod tests {
         let (mut a, mut b) = pair(4, AREA_BYTES);
         for len in 0..100 {
             pass(&mut a, &mut b, len);
-            a.claim_crossing();
-            b.claim_crossing();
+            a.await_crossing(|| true);
+            b.await_crossing(|| false);
             pass(&mut b, &mut a, len);
         }
     }

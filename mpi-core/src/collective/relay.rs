@@ -27,7 +27,10 @@ impl coll::Lanes for Lanes<'_> {
             return send_longer(self.engine, to, self.context, self.tag, data);
         }
         // SAFETY: they are of one engine.
-        unsafe { pml.express_send(net, to, envelope, data) }.is_some()
+        unsafe {
+            pml.begin_crossing(net, to);
+            pml.express_send(net, to, envelope, data).is_some()
+        }
     }
 
     /// Whether it may wait is asked only here, while its own message is under way.
