@@ -8,6 +8,7 @@
 
 use std::hint::spin_loop;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 use base::cache;
 
@@ -130,11 +131,30 @@ impl Channel {
         let Some(baton) = self.expect_crossing() else { return };
         cache::claim(baton.as_ptr().cast());
         for _ in 0..CROSSING_LOOKS {
-            if self.gait.is_brisk || self.has_next(baton) || !goes_on() {
+            if self.gait.is_brisk {
+                return;
+            }
+            if self.has_next(baton) {
+                return self.keep_next_claim_behind(baton);
+            }
+            if !goes_on() {
                 return;
             }
             cache::claim(baton.as_ptr().cast());
             self.gait.note_wait(self.next_received / STAMP_STEP);
+        }
+    }
+
+    /// The processor runs ahead of a look that is under way, as far as into the next exchange. It
+    /// would ask for the other baton before the peer has written in it, unless that one's address
+    /// seems to depend on what has come.
+    #[inline(always)]
+    fn keep_next_claim_behind(&mut self, arrived: NonNull<Slot>) {
+        // SAFETY: the rings outlive the channel. The stamp stays until this end uses the baton, so
+        // nothing is added.
+        unsafe {
+            let zero = arrived.as_ref().stamp.load(Relaxed) ^ self.next_received;
+            self.batons[1] = self.batons[1].byte_add(zero as usize);
         }
     }
 
