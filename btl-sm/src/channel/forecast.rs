@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base::cache;
 
-use super::{CLAIM_BYTES, Channel, Pace, STAMP_STEP};
+use super::{Channel, Pace, STAMP_STEP};
 use crate::cells::Place;
 use crate::ring::{LINE, Slot};
 
@@ -21,6 +21,7 @@ use crate::ring::{LINE, Slot};
 const MOST_EARLY: u32 = 8;
 
 /// Longer ones gain nothing by it.
+const MOST_LONE_BYTES: usize = 2048;
 const MOST_CROSSING_BYTES: usize = 1024 + LINE;
 
 /// A short frame that has not come in its baton after so many looks may come by the ring.
@@ -29,7 +30,7 @@ const CROSSING_LOOKS: u32 = 8;
 /// For a frame in the data area.
 #[inline(always)]
 pub fn is_lone(len: usize, is_in_baton: bool) -> bool {
-    is_in_baton && len <= CLAIM_BYTES
+    is_in_baton && len <= MOST_LONE_BYTES
 }
 
 /// What is left unused after a frame. The receiver's processor reads on past it, and would take the
