@@ -34,8 +34,8 @@ const STAMP_STEP: u32 = 4;
 /// the numbers wrap and its old stamp looks new.
 const BY_BATON: u32 = 0xffff * STAMP_STEP;
 
-/// How much of the data area is fetched ahead of its use. That nearly halves the time of a frame of
-/// 2 KiB between chiplets, and gains a seventh at this length.
+/// How much of the data area is fetched ahead of its use. That saves a third of the time of a frame of
+/// 2 KiB between chiplets, and little at this length.
 const CLAIM_BYTES: usize = 3072 + LINE;
 
 /// How far ahead of its use a slot is taken back from the peer's cache. One that is taken sooner is
