@@ -151,7 +151,9 @@ impl Contender {
             Mpi::Keel | Mpi::KeelOpenmpi | Mpi::KeelStandard => {
                 // The caller's settings pass, so that one can be tried out.
                 command.envs(std::env::vars().filter(|(name, _)| name.starts_with("KEEL_")));
-                command.env("KEEL_BTL", if group.over_tcp { "tcp" } else { "sm" });
+                if group.over_tcp {
+                    command.env("KEEL_BTL", "tcp");
+                }
             }
             Mpi::Openmpi => {
                 // Knowing how few cores it has, it yields while it waits.
