@@ -9,6 +9,8 @@ use super::report::figure;
 const WAIVER: f64 = 1.15;
 /// No case may take longer than so many times what the best other MPI does.
 const MOST_BEHIND: f64 = 1.05;
+/// That is judged on so many.
+const LEAST_RUNS: usize = 9;
 
 /// One case's medians, and more, at one distance between the cores.
 #[derive(Clone, Copy)]
@@ -19,6 +21,8 @@ pub struct Figures {
     /// With no MPI.
     pub limit: Option<f64>,
     pub ratio: f64,
+    /// How many rounds gave samples, for Keel or the best other MPI, whichever had fewer.
+    pub runs: usize,
     /// Whether an MPI that might have been the best failed in every round.
     pub lacks_peer: bool,
 }
@@ -136,11 +140,16 @@ impl Aim {
             }
             Self::NeverBehind => {
                 let all = Vec::from_iter(names(|group| !group.starts_with("overlap")));
-                let known = all.iter().filter_map(|&name| Some((name, source(name)?.ratio)));
+                let known = all.iter().filter_map(|&name| Some((name, source(name)?)));
                 let (count, total) = (known.clone().count(), all.len());
-                let ((group, key), ratio) = known.min_by(|a, b| a.1.total_cmp(&b.1))?;
-                let verdict = judge(ratio, ratio * MOST_BEHIND >= 1.0, None);
-                format!("{verdict} ({group}/{key}; {count} of {total} cases)")
+                let runs = known.clone().map(|(_, it)| it.runs).min()?;
+                let ((group, key), worst) = known.min_by(|a, b| a.1.ratio.total_cmp(&b.1.ratio))?;
+                let verdict = judge(worst.ratio, worst.ratio * MOST_BEHIND >= 1.0, None);
+                let caveat = match runs {
+                    ..LEAST_RUNS => format!(", some with only {runs} of {LEAST_RUNS} runs"),
+                    _ => String::new(),
+                };
+                format!("{verdict} ({group}/{key}; {count} of {total} cases{caveat})")
             }
         })
     }
@@ -169,6 +178,7 @@ mod tests {
         tail: (1000.0, 1000.0),
         limit: Some(1000.0),
         ratio: 1.0,
+        runs: LEAST_RUNS,
         lacks_peer: false,
     };
 
@@ -181,6 +191,17 @@ mod tests {
         let source = |name| (name == ("sm", "dup:0")).then_some(Figures { ratio: 0.5, ..EVEN });
         let verdict = Aim::NeverBehind.verdict(&source).unwrap();
         assert!(verdict.starts_with("0.50, MISSED (sm/dup:0; 1 of "), "{verdict}");
+    }
+
+    #[test]
+    fn the_worst_case_says_if_any_case_has_too_few_runs() {
+        let with_runs = |runs| {
+            let source =
+                |name| Some(if name == ("sm", "dup:0") { Figures { runs, ..EVEN } } else { EVEN });
+            Aim::NeverBehind.verdict(&source).unwrap()
+        };
+        assert!(with_runs(8).ends_with(" cases, some with only 8 of 9 runs)"));
+        assert!(with_runs(9).ends_with(" cases)"));
     }
 
     #[test]

@@ -117,6 +117,7 @@ impl Report {
             tail: keel.tail?,
             limit: of(Mpi::Limit).and_then(|cell| cell.median),
             ratio: ratio(&cells)?,
+            runs: fewest_rounds(&cells),
             lacks_peer: PEERS.into_iter().filter_map(of).any(|cell| cell.always_failed),
         })
     }
