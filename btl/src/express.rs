@@ -63,7 +63,7 @@ pub trait Express {
     /// The lane is one of this transport's, and still good.
     unsafe fn put(&mut self, to: Lane, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> bool;
 
-    /// A hint that the next frame from here is likely to cross one from there.
+    /// A hint that the next frame from here may cross one from there.
     ///
     /// # Safety
     /// As for [`put`](Self::put).

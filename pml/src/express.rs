@@ -35,7 +35,7 @@ unsafe fn put_piece(
 }
 
 impl Pml {
-    /// A hint that the next [`express_send`](Self::express_send) is likely to cross a message from there.
+    /// A hint that the next [`express_send`](Self::express_send) may cross a message from there.
     ///
     /// # Safety
     /// As for that.

@@ -20,7 +20,7 @@ use crate::ring::{LINE, Slot};
 /// of the last 32 first looks were in vain.
 const MOST_EARLY: u32 = 8;
 
-/// Longer ones gain nothing by it.
+// Longer frames gain nothing by a forecast.
 const MOST_LONE_BYTES: usize = 2048;
 const MOST_CROSSING_BYTES: usize = 1024 + LINE;
 
@@ -117,13 +117,19 @@ impl Channel {
         self.forecast.note(looks.filter(|_| is_it));
     }
 
-    /// Before a short frame that is likely to cross the peer's, asks for the baton of that. It then
+    /// Before a short frame that may cross the peer's, asks for the baton of that. It then
     /// comes in one trip, ready for the next frame from here.
     #[inline(always)]
     pub fn begin_crossing(&self) {
-        if self.held == 1 {
-            cache::claim(self.batons[1].as_ptr().cast());
+        if let Some(baton) = self.peers_baton() {
+            cache::claim(baton.as_ptr().cast());
         }
+    }
+
+    /// While each end holds one.
+    #[inline(always)]
+    fn peers_baton(&self) -> Option<NonNull<Slot>> {
+        (self.held == 1).then_some(self.batons[1])
     }
 
     /// After such a frame, watches that baton alone, for a moment at most. It takes no frame.
@@ -191,12 +197,13 @@ mod tests {
     fn a_short_frame_that_crosses_comes_in_the_baton_that_is_asked_for() {
         let (mut a, mut b) = pair(4, AREA_BYTES);
         for turn in 0..4 {
+            let asked = [&a, &b].map(|end| end.peers_baton().unwrap());
             for end in [&mut a, &mut b] {
                 assert!(end.push_inline(turn, 8, |out| out.fill(turn)));
                 end.await_crossing(|| true);
             }
-            for end in [&mut a, &mut b] {
-                assert_eq!(end.find_baton(), Some(0));
+            for (end, asked) in [&mut a, &mut b].into_iter().zip(asked) {
+                assert_eq!((end.find_baton(), end.batons[0]), (Some(0), asked));
                 assert_eq!(end.pop(|kind, _| kind), Some(turn));
             }
         }
@@ -207,9 +214,22 @@ mod tests {
         let (mut a, mut b) = pair(4, AREA_BYTES);
         for len in 0..100 {
             pass(&mut a, &mut b, len);
-            a.await_crossing(|| true);
-            b.await_crossing(|| false);
+            a.await_crossing(|| len % 2 == 0);
             pass(&mut b, &mut a, len);
+        }
+    }
+
+    #[test]
+    fn a_wait_for_a_crossing_frame_ends_when_told_to_or_after_a_few_looks() {
+        for (goes_on, looks) in [(false, 1), (true, CROSSING_LOOKS)] {
+            let (mut a, _b) = pair(4, AREA_BYTES);
+            let mut asked = 0;
+            assert!(a.push_inline(0, 8, |out| out.fill(0)));
+            a.await_crossing(|| {
+                asked += 1;
+                goes_on
+            });
+            assert_eq!(asked, looks);
         }
     }
 

@@ -35,7 +35,8 @@ const STAMP_STEP: u32 = 4;
 const BY_BATON: u32 = 0xffff * STAMP_STEP;
 
 /// How much of the data area is fetched ahead of its use. That saves a third of the time of a frame of
-/// 2 KiB between chiplets, and little at this length.
+/// 2 KiB between chiplets. At 4 KiB it would still save 15%, but frames that are longer than medium
+/// ones cost a fixed time, and a stream's would then double from one length to the next.
 const CLAIM_BYTES: usize = 3072 + LINE;
 
 /// How far ahead of its use a slot is taken back from the peer's cache. One that is taken sooner is
