@@ -35,22 +35,31 @@ impl<T> Slab<T> {
     /// The value is made from its key once there is room, so it can be built in place.
     #[inline(always)]
     pub fn insert_with(&mut self, make: impl FnOnce(u32) -> T) -> u32 {
-        if self.first_free == END {
+        if !self.has_room() {
             self.grow();
         }
-        self.insert_if_room(make).expect("the free list leads to a free entry")
+        self.insert_into_room(make)
     }
 
-    /// The same, unless it would have to grow.
     #[inline(always)]
-    pub fn insert_if_room(&mut self, make: impl FnOnce(u32) -> T) -> Option<u32> {
+    pub fn has_room(&self) -> bool {
+        self.first_free != END
+    }
+
+    /// The same as [`insert_with`](Self::insert_with), but it never grows.
+    ///
+    /// # Panics
+    /// If it has no room.
+    #[inline(always)]
+    pub fn insert_into_room(&mut self, make: impl FnOnce(u32) -> T) -> u32 {
         let key = self.first_free;
-        let entry = self.entries.get_mut(key as usize)?;
-        let Entry::Free { next } = *entry else { return None };
+        let Some(entry @ &mut Entry::Free { next }) = self.entries.get_mut(key as usize) else {
+            full()
+        };
         self.first_free = next;
         // The old entry is free and owns nothing; saying so spares the drop glue.
         std::mem::forget(std::mem::replace(entry, Entry::Used(make(key))));
-        Some(key)
+        key
     }
 
     #[cold]
@@ -75,9 +84,9 @@ impl<T> Slab<T> {
 
     /// Frees `key` without dropping its value, if it is in use and the caller `agrees`.
     #[inline(always)]
-    pub fn forget_if(&mut self, key: u32, agrees: impl FnOnce() -> bool) -> bool {
-        let Some(entry @ Entry::Used(_)) = self.entries.get_mut(key as usize) else { return false };
-        if !agrees() {
+    pub fn forget_if(&mut self, key: u32, agrees: impl FnOnce(&T) -> bool) -> bool {
+        let Some(entry) = self.entries.get_mut(key as usize) else { return false };
+        if !matches!(&*entry, Entry::Used(value) if agrees(value)) {
             return false;
         }
         let next = std::mem::replace(&mut self.first_free, key);
@@ -124,6 +133,11 @@ impl<T> Slab<T> {
             Entry::Free { .. } => None,
         })
     }
+}
+
+#[cold]
+fn full() -> ! {
+    panic!("the slab has no free entry")
 }
 
 #[cold]

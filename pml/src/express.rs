@@ -11,7 +11,7 @@ use datatype::Plain;
 
 use crate::request::{Owner, Phase, Request};
 use crate::wire::{self, Header};
-use crate::{Envelope, Pattern, Pml, RequestId, flow, send};
+use crate::{Context, Envelope, Pattern, Pml, RequestId, flow, send};
 
 /// The longest message that [`Pml::express_send`] takes.
 pub const EXPRESS_SEND_BYTES: usize = EXPRESS_BYTES - wire::EAGER_BYTES;
@@ -49,7 +49,8 @@ impl Pml {
         }
     }
 
-    /// A standard send.
+    /// A standard send. Its `envelope` is asked for once nothing can fail, and so takes no registers
+    /// before.
     ///
     /// # Safety
     /// `net` is the transport that every other method is given.
@@ -58,13 +59,13 @@ impl Pml {
         &mut self,
         net: &mut impl Express,
         to: Process,
-        envelope: Envelope,
+        envelope: impl FnOnce() -> Envelope,
         data: Plain,
     ) -> Option<()> {
         let len = data.size();
         (len <= EXPRESS_SEND_BYTES && !self.is_troubled()).then_some(())?;
         let (peer, lane) = self.peers.lane(to)?;
-        let credit = peer.credit.checked_sub(flow::cost(len))?;
+        (peer.credit >= flow::cost(EXPRESS_SEND_BYTES)).then_some(())?;
         // SAFETY: the caller's promise, and no peer has been lost.
         let is_posted = unsafe {
             net.put(
@@ -73,8 +74,8 @@ impl Pml {
                 wire::EAGER_BYTES + len,
                 #[inline(always)]
                 move |out| {
-                    peer.credit = credit;
-                    data.pack(Header::Eager { envelope }.write(out));
+                    peer.credit -= flow::cost(len);
+                    data.pack(Header::Eager { envelope: envelope() }.write(out));
                 },
             )
         };
@@ -139,23 +140,23 @@ impl Pml {
         !self.is_troubled() && self.peers.lane(to).is_some()
     }
 
-    /// Posts a receive.
+    /// Whether a receive can now be [posted](Self::express_post) in `context`.
     #[inline(always)]
-    pub fn express_post(
-        &mut self,
-        from: Process,
-        pattern: Pattern,
-        into: Plain,
-    ) -> Option<RequestId> {
-        let is_usual = self.unexpected.has_none_in(pattern.context()) && !self.is_troubled();
-        (is_usual && self.posted.has_room()).then_some(())?;
-        self.requests.start_if_room(
-            #[inline(always)]
-            |id| {
-                let phase = Phase::Posted(self.posted.push_into_room(pattern, id));
-                Request::new(phase, Some(from), pattern.0, into.into())
-            },
-        )
+    pub fn can_post(&self, context: Context) -> bool {
+        self.unexpected.has_none_in(context)
+            && !self.is_troubled()
+            && self.requests.has_room()
+            && self.posted.has_room()
+    }
+
+    /// Posts a receive that [can be](Self::can_post).
+    #[inline(always)]
+    pub fn express_post(&mut self, from: Process, pattern: Pattern, into: Plain) -> RequestId {
+        let phase = Phase::Posted(self.posted.next_ticket());
+        let id =
+            self.requests.start_in_room(Request::new(phase, Some(from), pattern.0, into.into()));
+        self.posted.push_into_room(pattern, id);
+        id
     }
 
     /// Whether `id` is the caller's and has yet to complete. Any id will do.
@@ -164,11 +165,19 @@ impl Pml {
         self.requests.get(id).is_some_and(|it| it.owner == Owner::Caller && !it.is_complete())
     }
 
-    /// Some of the oldest receives that are posted, by their places. All are the caller's.
+    /// How many of the oldest posted receives, `most` at most, are the caller's and are those that
+    /// it `claims`. That is also told how many came before. It may stop short.
     #[inline(always)]
-    pub fn oldest_posted(&self, most: usize) -> impl Fn(usize) -> Option<RequestId> {
-        let oldest = self.posted.oldest(if self.requests.has_detached { 0 } else { most });
-        move |place| Some(oldest(place)?.1)
+    pub fn count_oldest(&self, most: usize, claims: impl Fn(usize, RequestId) -> bool) -> usize {
+        let oldest = self.posted.oldest(most);
+        let is_claimed = |&nth: &usize| oldest(nth).is_some_and(|(_, id)| claims(nth, id));
+        let count = (0..).take_while(is_claimed).count();
+        if !self.requests.has_detached {
+            return count;
+        }
+        std::hint::cold_path();
+        let is_owned = |&nth: &usize| oldest(nth).is_some_and(|(_, id)| self.requests.is_owned(id));
+        (0..count).take_while(is_owned).count()
     }
 
     /// Whether only an arrival could give it anything to do.
@@ -266,8 +275,11 @@ impl Pml {
     }
 
     /// Completes and frees up to `most` receives, for as long as the next frame is a whole message
-    /// for the oldest, which has no wildcard, and `claims` says that the caller owns that one. That is
-    /// also told how many came before. The frames are those of the peer of `first`, a posted receive.
+    /// for the oldest, which has no wildcard. `report` is told of each, and how many came before.
+    /// The frames are those of the oldest one's peer.
+    ///
+    /// The receives have been [counted](Self::count_oldest), and none has left the queue since
+    /// other than by this.
     ///
     /// Gives their number, and says whether more may be taken so once they have come.
     ///
@@ -277,11 +289,12 @@ impl Pml {
     pub unsafe fn express_collect(
         &mut self,
         net: &mut (impl Express + Transport),
-        (first, most): (RequestId, usize),
-        mut claims: impl FnMut(usize, RequestId, Envelope, u32) -> bool,
+        most: usize,
+        mut report: impl FnMut(usize, Envelope, u32),
     ) -> (usize, bool) {
-        let Some((from, lane)) = self.source_of(first) else { return (0, false) };
         let (oldest, mut count) = (self.posted.oldest(most), 0);
+        let source = oldest(0).and_then(|(_, id)| self.source_of(id));
+        let Some((from, lane)) = source else { return (0, false) };
         // SAFETY: as in `express_send`.
         let (total, is_drained) = unsafe {
             net.take_while(
@@ -292,13 +305,12 @@ impl Pml {
                     let Some(payload) = wire::read_eager_of(&pattern.0, kind, bytes) else {
                         return false;
                     };
-                    let is_taken = self.requests.deliver_and_free(
-                        id,
-                        payload,
-                        #[inline(always)]
-                        || claims(count, id, pattern.0, payload.len() as u32),
-                    );
-                    is_taken.then(|| count += 1).is_some()
+                    let is_taken = self.requests.deliver_and_free(id, payload);
+                    if is_taken {
+                        report(count, pattern.0, payload.len() as u32);
+                        count += 1;
+                    }
+                    is_taken
                 },
             )
         };
@@ -311,8 +323,7 @@ impl Pml {
 
     #[inline(always)]
     fn source_of(&self, receive: RequestId) -> Option<(Process, Lane)> {
-        let request =
-            self.requests.get(receive).filter(|it| matches!(it.phase, Phase::Posted(_)))?;
+        let request = self.requests.get(receive)?;
         (!self.is_troubled() && !self.peers.any_backlog()).then_some(())?;
         Some((request.peer?, self.peers.get(request.peer?)?.lane?))
     }

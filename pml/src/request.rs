@@ -199,18 +199,17 @@ impl Requests {
         ))
     }
 
-    /// The same, unless it would allocate.
+    /// Whether one can start without an allocation.
     #[inline(always)]
-    pub fn start_if_room(
-        &mut self,
-        request: impl FnOnce(RequestId) -> Request,
-    ) -> Option<RequestId> {
-        let key = self.slab.insert_if_room(
-            #[inline(always)]
-            |key| request(RequestId(key)),
-        )?;
+    pub fn has_room(&self) -> bool {
+        self.slab.has_room()
+    }
+
+    /// The same as [`start`](Self::start), where there [is room](Self::has_room).
+    #[inline(always)]
+    pub fn start_in_room(&mut self, request: Request) -> RequestId {
         self.unfinished += 1;
-        Some(RequestId(key))
+        RequestId(self.slab.insert_into_room(|_| request))
     }
 
     #[inline(always)]
@@ -255,20 +254,16 @@ impl Requests {
         true
     }
 
-    /// The same for a receive of the caller's, which it then frees. `agrees` has the last word. It
-    /// has yet to be [counted](Self::count_as_finished).
+    /// The same for a receive of the caller's, which it then frees. It has yet to be
+    /// [counted](Self::count_as_finished).
     #[inline(always)]
-    pub fn deliver_and_free(
-        &mut self,
-        id: RequestId,
-        bytes: &[u8],
-        agrees: impl FnOnce() -> bool,
-    ) -> bool {
-        let request = self.slab.get(id.0).filter(|request| request.owner == Owner::Caller);
-        let into = request.and_then(|request| request.buffer.as_plain());
-        let Some(into) = into.filter(|into| bytes.len() <= into.size()) else { return false };
+    pub fn deliver_and_free(&mut self, id: RequestId, bytes: &[u8]) -> bool {
         // A contiguous receive that has yet to match owns nothing.
-        self.slab.forget_if(id.0, agrees) && into.unpack_if_room(bytes)
+        self.slab.forget_if(
+            id.0,
+            #[inline(always)]
+            |request| request.buffer.as_plain().is_some_and(|into| into.unpack_if_room(bytes)),
+        )
     }
 
     #[inline(always)]

@@ -5,6 +5,8 @@ use tests::{Job, compile, skip};
 /// Of a call, with the few that pass its arguments. They leave a tenth to spare.
 const MOST_TO_SEND: u64 = 135;
 const MOST_TO_RECEIVE: u64 = 292;
+/// A stream of sends is bound by these. Each register that a call saves is one.
+const MOST_STORES_TO_SEND: u64 = 15;
 const CALLS: u64 = 1000;
 
 #[test]
@@ -15,20 +17,27 @@ fn a_short_send_and_receive_keep_to_their_instructions() {
         return skip("the counts are those of x86-64, with a core for each rank");
     }
     let folder = tempfile::tempdir().unwrap();
-    let flags =
-        ["--tool=callgrind", "--toggle-collect=counted_*", "--callgrind-out-file=%q{PMI_RANK}"];
+    let flags = [
+        "--tool=callgrind",
+        "--cache-sim=yes",
+        "--toggle-collect=counted_*",
+        "--callgrind-out-file=%q{PMI_RANK}",
+    ];
     let job = Job::new("valgrind").args(flags).arg(compile("counted_calls"));
     job.ranks(2).folder(&folder).run().success();
-    let [send, receive] = ["0", "1"].map(|rank| {
+    let [(send, stores), (receive, _)] = ["0", "1"].map(|rank| {
         let profile = std::fs::read_to_string(folder.path().join(rank)).unwrap();
         let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
-        total.unwrap().parse::<u64>().unwrap() / CALLS
+        // Instructions, loads and stores come first.
+        let count = |nth| total.unwrap().split(' ').nth(nth).unwrap().parse::<u64>().unwrap();
+        (count(0) / CALLS, count(2) / CALLS)
     });
     let is_near = |count, most| (most / 2..=most).contains(&count);
     assert!(
         is_near(send, MOST_TO_SEND) && is_near(receive, MOST_TO_RECEIVE),
         "a send takes {send} instructions, and a receive {receive}"
     );
+    assert!(is_near(stores, MOST_STORES_TO_SEND), "a send makes {stores} stores");
 }
 
 /// They make a reduction several times slower, and a compiler may choose them for any loop.

@@ -29,7 +29,7 @@ impl coll::Lanes for Lanes<'_> {
         // SAFETY: they are of one engine.
         unsafe {
             pml.begin_crossing(net, to);
-            pml.express_send(net, to, envelope, data).is_some()
+            pml.express_send(net, to, || envelope, data).is_some()
         }
     }
 

@@ -44,7 +44,7 @@ impl coll::Track for Track<'_> {
         let ((context, _, to), Some(tag)) = (self.comm.locate(to), self.tag) else { return false };
         let envelope = Envelope { context, source: self.comm.rank(), tag };
         // SAFETY: they are of one engine.
-        unsafe { self.pml.express_send(self.net, to, envelope, data) }.is_some()
+        unsafe { self.pml.express_send(self.net, to, || envelope, data) }.is_some()
             || send_longer(self.pml, self.net, to, envelope.context, (envelope.source, tag), data)
     }
 

@@ -3,7 +3,10 @@
 //! A function here is given arguments that may be wrong. It does all of its operation or gives
 //! `None`, and the caller then makes the call in its general form, which also finds any error.
 //! Only a collective may have done a part by then, and the general form goes on from there.
-//! Since nothing is called on the way, next to nothing is saved or restored.
+//!
+//! A stream of such calls is bound by its stores, and each register that a call saves is one. So
+//! nothing is called on the way. The arguments fill most registers until the last check has passed,
+//! so whatever else the operation needs is read only after that.
 
 mod recent;
 
@@ -40,11 +43,11 @@ pub unsafe fn send<const IS_LONG: bool>(
             // SAFETY: the caller's promise.
             let (data, to) = unsafe { recent.resolve(&message, most) }?;
             let tag = Tag(tag.try_into().ok()?);
-            let envelope = Envelope { context: recent.context, source: recent.rank, tag };
+            let envelope = || Envelope { context: recent.context, source: recent.rank, tag };
             // SAFETY: they are of one engine.
             unsafe {
                 match IS_LONG {
-                    true => pml.express_send_long(net, to, envelope, data),
+                    true => pml.express_send_long(net, to, envelope(), data),
                     false => pml.express_send(net, to, envelope, data),
                 }
             }
@@ -66,9 +69,11 @@ pub unsafe fn start_receive(
         |engine| {
             // SAFETY: the caller's promise.
             let (into, from) = unsafe { engine.recent.resolve(&message, isize::MAX as usize) }?;
-            let pattern = engine.pattern_if_valid(message.peer, tag)?;
+            let tag = tag_if_valid(tag)?;
             engine.note_receive(into.size())?;
-            Some(Request::message(engine.link.pml.express_post(from, pattern, into)?))
+            engine.link.pml.can_post(engine.recent.context).then_some(())?;
+            let pattern = engine.pattern(message.peer, tag);
+            Some(Request::message(engine.link.pml.express_post(from, pattern, into)))
         },
     )
 }
@@ -85,7 +90,12 @@ pub unsafe fn receive(
         |engine| {
             // SAFETY: the caller's promise.
             let (into, from) = unsafe { engine.recent.resolve(&message, MOST_RECEIVED_BYTES) }?;
-            engine.receive_at_once(from, engine.pattern_if_valid(message.peer, tag)?, into, false)
+            engine.receive_at_once(
+                from,
+                engine.pattern(message.peer, tag_if_valid(tag)?),
+                into,
+                false,
+            )
         },
     )
 }
@@ -133,15 +143,17 @@ pub unsafe fn allreduce(
     )
 }
 
+/// `None`, which is any tag, is valid.
+#[inline(always)]
+fn tag_if_valid(tag: Option<i32>) -> Option<Option<Tag>> {
+    tag.map(|tag| tag.try_into().map(Tag)).transpose().ok()
+}
+
 impl Engine {
     /// For a member of the recent communicator.
     #[inline(always)]
-    fn pattern_if_valid(&self, from: i32, tag: Option<i32>) -> Option<Pattern> {
-        let tag = match tag {
-            Some(tag) => Some(Tag(tag.try_into().ok()?)),
-            None => None,
-        };
-        Some(Pattern::new(self.recent.context, Some(Rank(from as u32)), tag))
+    fn pattern(&self, from: i32, tag: Option<Tag>) -> Pattern {
+        Pattern::new(self.recent.context, Some(Rank(from as u32)), tag)
     }
 
     #[inline(always)]

@@ -156,8 +156,9 @@ impl Recent {
     fn learn_comm(&mut self, name: impl Name<Communicator>) -> Option<()> {
         (lifecycle::is_running() && !accel::is_on()).then_some(())?;
         let comm: &Communicator = name.peek()?;
-        (self.comm, self.context, self.rank) =
-            (comm, comm.id().plane(Plane::PointToPoint), comm.rank());
+        self.comm = comm;
+        self.context = comm.id().plane(Plane::PointToPoint);
+        self.rank = comm.rank();
         (self.first, self.consecutive) = comm.peers().as_range().unwrap_or((Process(0), 0));
         Communicator::table().remember(name.bits());
         Some(())

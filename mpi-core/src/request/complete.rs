@@ -169,56 +169,60 @@ impl Engine {
     }
 
     /// The same, for short receives whose messages come in their order. They are taken straight from
-    /// their peer's lane, which is watched for a moment.
+    /// their peer's lane, which is watched for a moment. They are the [oldest](Self::end_of_oldest).
     #[inline(never)]
-    fn receive_run(&mut self, batch: &mut impl Batch, first: usize) -> usize {
+    fn receive_run(&mut self, batch: &mut impl Batch, first: usize, end: usize) -> usize {
         /// With so many still to come, a few pauses delay none that matters.
         const BURST: usize = 8;
         const PAUSES: u32 = 8;
-        let is_running = |it: Request| self.link.pml.is_running(it.message_id());
-        let must_wait = batch.get_if_valid(first).is_some_and(is_running);
-        let Some(mut vigil) = must_wait.then(|| self.vigil(Wait::Glance)).flatten() else {
+        let Some(mut vigil) = (end != first).then(|| self.vigil(Wait::Glance)).flatten() else {
             return first;
         };
-        let (Link { pml, net, .. }, mut index) = (&mut self.link, first);
-        while let Some(next) = (index < batch.size()).then(|| batch.get_if_valid(index)).flatten() {
-            // SAFETY: they are of one engine, and it offers no more than are asked for.
+        let mut index = first;
+        loop {
+            let Link { pml, net, .. } = &mut self.link;
+            // SAFETY: they are of one engine, and it reports no more than are asked for.
             let (count, may_go_on) = unsafe {
                 pml.express_collect(
                     net,
-                    (next.message_id(), batch.size() - index),
+                    end - index,
                     #[inline(always)]
-                    |nth, id, envelope, len| {
+                    |nth, envelope, len| {
                         std::hint::assert_unchecked(index + nth < batch.size());
-                        let is_next = batch.is(index + nth, Request::like_message(id));
-                        if is_next {
-                            let status = Status::of_message(envelope, len as usize);
-                            batch.complete_plain(index + nth, status);
-                        }
-                        is_next
+                        batch.complete_plain(
+                            index + nth,
+                            Status::of_message(envelope, len as usize),
+                        );
                     },
                 )
             };
             index += count;
-            if !may_go_on || index == batch.size() || !vigil.goes_on() {
-                break;
+            if !may_go_on || index == end || !vigil.goes_on() {
+                return index;
             }
             if index != first && batch.size() - index >= BURST {
                 // To look again at once would take from the sender each line that it is about to write.
                 (0..PAUSES).for_each(|_| std::hint::spin_loop());
             }
         }
-        index
     }
 
-    /// Whether each is a plain send or receive, running or not.
+    /// From `first` up to this index, the requests are the oldest posted receives in their order.
     #[inline(never)]
-    fn are_plain(&self, batch: &impl Batch) -> bool {
+    fn end_of_oldest(&self, batch: &impl Batch, first: usize) -> usize {
+        let is_it = |nth, id| {
+            // SAFETY: it asks about no more than it is told to.
+            unsafe { std::hint::assert_unchecked(first + nth < batch.size()) };
+            batch.is(first + nth, Request::like_message(id))
+        };
+        first + self.link.pml.count_oldest(batch.size() - first, is_it)
+    }
+
+    /// Whether each from `first` on is a plain send or receive, running or not.
+    #[inline(always)]
+    fn are_plain(&self, batch: &impl Batch, first: usize) -> bool {
         let is_owned = |each: Request| self.link.pml.owns(each.message_id());
-        let posted = self.link.pml.oldest_posted(batch.size());
-        let is_posted =
-            |&at: &usize| posted(at).is_some_and(|id| batch.is(at, Request::like_message(id)));
-        ((0..).take_while(is_posted).count()..batch.size())
+        (first..batch.size())
             .all(|at| batch.get_if_valid(at).is_some_and(is_owned) || batch.is(at, Request::DONE))
     }
 }
@@ -261,7 +265,10 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
     }
     // A bad handle is reported before anything is waited for or completed.
     let mut first_running = batch.size();
-    if patience == Patience::Test || !engine.are_plain(batch) {
+    // It holds only until something makes progress.
+    let mut oldest = if patience == Patience::Test { 0 } else { engine.end_of_oldest(batch, 0) };
+    if patience == Patience::Test || !engine.are_plain(batch, oldest) {
+        oldest = 0;
         for index in (0..batch.size()).rev() {
             if engine.state_at(batch, index)? == State::Running {
                 first_running = index;
@@ -293,7 +300,10 @@ pub fn all(batch: &mut impl Batch, patience: Patience, consume: Consume) -> Resu
             return Ok(true);
         }
         if tries_express {
-            let end = engine.receive_run(batch, index);
+            if oldest <= index {
+                oldest = engine.end_of_oldest(batch, index);
+            }
+            let end = engine.receive_run(batch, index, oldest);
             tries_express = std::mem::replace(&mut index, end) != end;
             continue;
         }

@@ -61,8 +61,13 @@ impl PostedQueue {
     }
 
     #[inline(always)]
+    pub fn next_ticket(&self) -> Ticket {
+        Ticket(self.recent.added() as u64)
+    }
+
+    #[inline(always)]
     pub fn push_into_room(&mut self, pattern: Pattern, request: RequestId) -> Ticket {
-        let ticket = Ticket(self.recent.added() as u64);
+        let ticket = self.next_ticket();
         self.recent.push((pattern, Entry { ticket, request }));
         ticket
     }

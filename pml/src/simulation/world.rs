@@ -1,5 +1,6 @@
 //! Several processes in one thread, doing random things, with every outcome held to the model.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use base::{Class, Process, Rank};
@@ -169,7 +170,7 @@ impl World {
             // SAFETY: all ports of one process are alike.
             && unsafe {
                 let port = &mut self.net.port(me);
-                pml.express_send(port, to, envelope, plain).is_some()
+                pml.express_send(port, to, || envelope, plain).is_some()
                     || pml.express_send_long(port, to, envelope, plain).is_some()
             }
         {
@@ -208,7 +209,8 @@ impl World {
         let from = wanted.source.map(|source| Process(source as u32));
         let (pml, pattern) = (&mut self.pmls[me], Self::pattern(wanted));
         let usual = from.zip(buffer.as_plain()).filter(|_| self.rng.bool());
-        let request = (usual.and_then(|(from, plain)| pml.express_post(from, pattern, plain)))
+        let usual = usual.filter(|_| pml.can_post(pattern.context()));
+        let request = (usual.map(|(from, plain)| pml.express_post(from, pattern, plain)))
             .unwrap_or_else(|| pml.receive(&mut self.net.port(me), from, pattern, buffer));
         self.open.push(Operation { me, request, role: Role::Receive { receive, wanted }, memory });
     }
@@ -252,19 +254,25 @@ impl World {
     /// A wait for most of the open requests, which may begin with any of them.
     fn collect(&mut self, me: usize) {
         let own = self.open.iter().filter(|each| each.me == me).map(|each| each.request);
-        let (own, mut statuses) =
-            (Vec::from_iter(own.filter(|_| self.rng.u8(..8) != 0)), Vec::new());
-        for &first in &own {
-            let (most, before) = (self.rng.usize(1..8), statuses.len());
-            let claims = |nth, id, envelope, len| {
-                assert!(nth == statuses.len() - before && nth < most);
+        let own = Vec::from_iter(own.filter(|_| self.rng.u8(..8) != 0));
+        let (claimed, mut statuses) = (RefCell::new(Vec::new()), Vec::new());
+        let pml = &mut self.pmls[me];
+        let counted = pml.count_oldest(self.rng.usize(1..16), |nth, id| {
+            assert_eq!(nth, claimed.borrow().len());
+            claimed.borrow_mut().push(id);
+            own.contains(&id)
+        });
+        // One count serves several collections, as in a wait that looks again.
+        for _ in 0..3 {
+            let before = statuses.len();
+            let report = |nth, envelope, len| {
+                assert!(before + nth == statuses.len() && before + nth < counted);
                 let status = Status { envelope, len: len as usize, cancelled: false, error: None };
-                own.contains(&id).then(|| statuses.push((id, status))).is_some()
+                statuses.push((claimed.borrow()[before + nth], status));
             };
+            let most = self.rng.usize(..=counted - before);
             // SAFETY: all ports of one process are alike.
-            let (count, _) = unsafe {
-                self.pmls[me].express_collect(&mut self.net.port(me), (first, most), claims)
-            };
+            let (count, _) = unsafe { pml.express_collect(&mut self.net.port(me), most, report) };
             assert_eq!(count, statuses.len() - before);
         }
         self.observe(me);
