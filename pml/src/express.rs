@@ -100,7 +100,10 @@ impl Pml {
         let limits = peer.limits.filter(|limits| len <= limits.eager_bytes)?;
         let credit = peer.credit.checked_sub(flow::cost(len))?;
         let is_whole = len <= limits.frame_bytes - wire::EAGER_BYTES;
-        if is_whole && wire::EAGER_BYTES + len < btl::MEDIUM_BYTES {
+        let pieces = if is_whole { 1 } else { send::most_pieces(len, limits) };
+        // SAFETY: as in `express_send`.
+        if is_whole && len < btl::LONG_BYTES || !unsafe { net.has_room(lane, pieces) } {
+            (is_whole && wire::EAGER_BYTES + len < btl::MEDIUM_BYTES).then_some(())?;
             // SAFETY: as in `express_send`.
             let is_posted = unsafe {
                 net.put_medium(
@@ -113,9 +116,7 @@ impl Pml {
             };
             return is_posted.then(|| peer.credit = credit);
         }
-        let pieces = if is_whole { 1 } else { send::most_pieces(len, limits) };
-        // SAFETY: as in `express_send`.
-        unsafe { net.has_room(lane, pieces) }.then(|| peer.credit = credit)?;
+        peer.credit = credit;
         // SAFETY: the same, and there is room.
         unsafe {
             if is_whole {

@@ -33,11 +33,17 @@ pub fn is_lone(len: usize, is_in_baton: bool) -> bool {
     is_in_baton && len <= MOST_LONE_BYTES
 }
 
-/// What is left unused after a frame. The receiver's processor reads on past it, and would take the
-/// next one's lines from the sender before they are written.
+/// What is left unused after the frame at `position`. The receiver's processor reads on past it, and
+/// would take the next one's lines from the sender before they are written. It would also learn a
+/// steady stride, so a hash makes the gap up to three times the least.
 #[inline(always)]
-pub fn gap(is_lone: bool, area_bytes: u32) -> u32 {
-    if is_lone { (area_bytes / 16).min(1024) & !(LINE as u32 - 1) } else { 0 }
+pub fn gap(is_lone: bool, position: u32, area_bytes: u32) -> u32 {
+    if !is_lone {
+        return 0;
+    }
+    let (least, sixteenths) =
+        ((area_bytes / 16).min(1024), position.wrapping_mul(0x9e37_79b1) >> 27);
+    (least + least * sixteenths / 16) & !(LINE as u32 - 1)
 }
 
 #[derive(Default)]
@@ -236,14 +242,29 @@ mod tests {
     #[test]
     fn both_ends_leave_the_same_gap_after_a_lone_frame_and_none_after_others() {
         let (mut a, mut b) = ends();
-        for (len, is_answered, step) in
-            [(126, false, 1152), (126, true, 128), (2051, true, 2112), (63, true, 1088)]
+        for (len, is_answered, is_lone) in
+            [(126, false, true), (126, true, false), (2051, true, false), (63, true, true)]
         {
             let before = a.written.bytes;
             pass(&mut a, &mut b, len);
-            assert_eq!((a.written.bytes - before, b.read.bytes), (step, a.written.bytes));
-            assert_eq!(b.has_forecast(), step as usize > len + 1000);
+            let gap = (a.written.bytes - before) as usize - len.next_multiple_of(LINE);
+            assert!(if is_lone { (1024..3072).contains(&gap) } else { gap == 0 }, "{len}: {gap}");
+            assert_eq!((b.read.bytes, b.has_forecast()), (a.written.bytes, is_lone));
             is_answered.then(|| pass(&mut b, &mut a, 8));
+        }
+    }
+
+    #[test]
+    fn lone_frames_of_one_length_keep_to_no_stride() {
+        for len in (LINE..=MOST_LONE_BYTES).step_by(LINE) {
+            let step = |position: &mut u32, _| {
+                let stride = len as u32 + gap(true, *position, AREA_BYTES);
+                *position += stride;
+                Some(stride)
+            };
+            let strides = Vec::from_iter((0..1000).scan(0, step));
+            let repeats = strides.windows(2).filter(|two| two[0] == two[1]).count();
+            assert!(repeats < 150, "{len} bytes: {repeats}");
         }
     }
 

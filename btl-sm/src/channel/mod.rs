@@ -6,7 +6,7 @@
 //! whoever last received a frame in them, and a sender that holds one uses it. Frames are
 //! numbered, and the receiver looks for the next in the ring and in the batons that it lacks.
 //!
-//! The receiver writes to each slot of the ring that it has read, and to the lines of a short frame
+//! The receiver writes to each slot of the ring that it has read, and to the lines of a streamed frame
 //! in the data area. The sender gets such a line back sooner than one of which both have a copy.
 
 mod forecast;
@@ -33,11 +33,6 @@ const STAMP_STEP: u32 = 4;
 /// A frame with none of these bits in its stamp goes by the ring. So no slot is left alone until
 /// the numbers wrap and its old stamp looks new.
 const BY_BATON: u32 = 0xffff * STAMP_STEP;
-
-/// How much of the data area is fetched ahead of its use. That saves a third of the time of a frame of
-/// 2 KiB between chiplets. At 4 KiB it would still save 15%, but frames that are longer than medium
-/// ones cost a fixed time, and a stream's would then double from one length to the next.
-const CLAIM_BYTES: usize = 3072 + LINE;
 
 /// How far ahead of its use a slot is taken back from the peer's cache. One that is taken sooner is
 /// lost again to the peer's prefetching.
@@ -108,8 +103,7 @@ unsafe fn seize(slot: NonNull<Slot>) {
     unsafe { slot.as_ref().body.with_mut(|body| (*body).label = 0) };
 }
 
-/// The same for a frame in the data area. It does not pay for a lone one, or from
-/// [`btl::MEDIUM_BYTES`], where the sender may go past the caches.
+/// The same for a [streamed](is_streamed) frame.
 ///
 /// # Safety
 /// The ring is alive, and the frame has been read but not given back.
@@ -121,6 +115,14 @@ unsafe fn seize_data(frame: *mut [u8]) {
         unsafe { frame.cast::<u8>().add(offset).write_volatile(0) };
         offset += LINE;
     }
+}
+
+/// Whether a frame in the data area is a medium one of a stream, whose lines are worth moving ahead
+/// of their use. One in a baton has an answer coming, which that would hold up. A longer one may go
+/// past the caches.
+#[inline(always)]
+fn is_streamed(len: usize, is_in_baton: bool) -> bool {
+    !is_in_baton && len < btl::MEDIUM_BYTES
 }
 
 fn line_after(position: u32, len: usize) -> u32 {
@@ -234,9 +236,9 @@ impl Channel {
         let before_end = self.outgoing.before_end(self.written.bytes);
         let gap = if skip + len > before_end { before_end + skip } else { skip };
         let position = self.written.bytes.wrapping_add(gap as u32);
-        let (is_lone, area) =
-            (forecast::is_lone(len, self.has_baton()), self.outgoing.geometry.data_bytes);
-        let end = line_after(position, len).wrapping_add(forecast::gap(is_lone, area));
+        let (is_in_baton, area) = (self.has_baton(), self.outgoing.geometry.data_bytes);
+        let is_lone = forecast::is_lone(len, is_in_baton);
+        let end = line_after(position, len).wrapping_add(forecast::gap(is_lone, position, area));
         if !self.has_room(|consumed| end.wrapping_sub(consumed.bytes) <= area) {
             return false;
         }
@@ -246,7 +248,7 @@ impl Channel {
         fill(unsafe { &mut *self.outgoing.data(position, len) });
         self.written.bytes = end;
         self.publish(slot, kind, len, |bytes| Whereabouts::DataArea { position }.write(bytes));
-        if len <= CLAIM_BYTES {
+        if is_lone || is_streamed(len, is_in_baton) {
             self.claim_data(if is_lone { 0 } else { BYTES_AHEAD }, len);
         }
         true
@@ -273,7 +275,7 @@ impl Channel {
         fill(unsafe { &mut *frame });
         let whereabouts = Whereabouts::Cells(place, self.pace);
         self.publish(slot, kind, len, |bytes| whereabouts.write(bytes));
-        self.answerable = NonNull::new(frame).filter(|_| len < btl::MEDIUM_BYTES);
+        self.answerable = NonNull::new(frame).filter(|_| len < reply::LONG_FRAME_BYTES);
         self.forecast.sent = self.answerable;
         if self.answerable.is_none() {
             self.after_long = self.next_sent;
@@ -365,7 +367,8 @@ impl Channel {
     }
 
     /// Nobody polls the data area, so its lines can be taken back from the peer's cache while
-    /// nothing waits for them. The next frame is likely to be as long as the last.
+    /// nothing waits for them. That saves up to a third of a medium frame's time between chiplets.
+    /// The next frame is likely to be as long as the last.
     #[inline(never)]
     fn claim_data(&self, ahead: u32, len: usize) {
         let position = self.written.bytes.wrapping_add(ahead);
@@ -483,12 +486,12 @@ impl Channel {
                             }
                             Whereabouts::DataArea { position } => {
                                 let is_lone = forecast::is_lone(body.len(), baton.is_some());
-                                let gap = forecast::gap(is_lone, self.incoming.geometry.data_bytes);
+                                let area = self.incoming.geometry.data_bytes;
+                                let gap = forecast::gap(is_lone, position, area);
                                 next.bytes = line_after(position, body.len()).wrapping_add(gap);
                                 lone_bytes = if is_lone { body.len() } else { 0 };
                                 let frame = self.incoming.data(position, body.len());
-                                let is_seized = !is_lone && body.len() < btl::MEDIUM_BYTES;
-                                spent = is_seized.then_some(frame);
+                                spent = is_streamed(body.len(), baton.is_some()).then_some(frame);
                                 frame
                             }
                         };

@@ -9,7 +9,10 @@ use std::hint::spin_loop;
 use base::cache;
 
 use super::{Channel, Pace, Whereabouts};
-use crate::ring::Body;
+use crate::ring::{Body, LINE};
+
+/// From this length a reply takes too long to write, and is not awaited in this way.
+pub const LONG_FRAME_BYTES: usize = btl::LONG_BYTES + LINE;
 
 impl Pace {
     fn of(body: &Body) -> Option<Self> {
