@@ -44,6 +44,21 @@ pub fn claim_all(bytes: *const [u8]) {
         .for_each(|offset| claim(bytes.cast::<u8>().wrapping_add(offset)));
 }
 
+/// Keeps the processor from running ahead of this point, as it would even to a [`claim`].
+#[inline(always)]
+pub fn hold_back() {
+    // SAFETY: every such processor has SSE2.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
+    // SAFETY: it changes no state.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("isb", options(nostack, preserves_flags));
+    }
+}
+
 /// `memmove`, for more than a few lines.
 ///
 /// On AMD's processors the C library may choose badly between vectors and the string instruction.

@@ -6,7 +6,6 @@
 //!
 //! The receiver asks for those lines together with the baton, at a [`Pace`] of its own.
 
-use std::hint::spin_loop;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -109,7 +108,7 @@ impl Channel {
             self.expect_crossing();
         }
         let Some(&baton) = self.batons.get(self.held) else { return };
-        (0..self.forecast.pace.pauses()).for_each(|_| spin_loop());
+        self.forecast.pace.sit_out();
         if self.forecast.is_punctual() {
             cache::claim(baton.as_ptr().cast());
             cache::claim_all(lines.as_ptr());

@@ -33,6 +33,14 @@ impl Pace {
         self.delay() / Self::PAUSE
     }
 
+    /// Pauses alone do not reliably delay the claims that follow. Between chiplets, a short
+    /// allreduce then takes half as long again.
+    #[inline(always)]
+    pub fn sit_out(self) {
+        (0..self.pauses()).for_each(|_| spin_loop());
+        cache::hold_back();
+    }
+
     fn delay(self) -> u16 {
         self.0 & !Self::WAS_EARLY
     }

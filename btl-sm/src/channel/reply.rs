@@ -4,8 +4,6 @@
 //! frames, because two ends that had a delay each would push each other's up. For the same reason
 //! it rises only when both were early: an end whose pauses are shorter is early at any delay.
 
-use std::hint::spin_loop;
-
 use base::cache;
 
 use super::{Channel, Pace, Whereabouts};
@@ -38,7 +36,7 @@ impl Channel {
             return;
         };
         if self.pace.pauses() != 0 {
-            (0..self.pace.pauses()).for_each(|_| spin_loop());
+            self.pace.sit_out();
             cache::claim(baton.as_ptr().cast());
             cache::claim_all(cell.as_ptr());
         }
