@@ -19,8 +19,8 @@ use crate::ring::{LINE, Slot};
 /// of the last 32 first looks were in vain.
 const MOST_EARLY: u32 = 8;
 
-// Longer frames gain nothing by a forecast.
-const MOST_LONE_BYTES: usize = 2048;
+// Longer frames gain little by a forecast, and lose between cores that share a cache.
+const MOST_LONE_BYTES: usize = 3072 + LINE;
 const MOST_CROSSING_BYTES: usize = 1024 + LINE;
 
 /// A short frame that has not come in its baton after so many looks may come by the ring.
@@ -241,9 +241,12 @@ mod tests {
     #[test]
     fn both_ends_leave_the_same_gap_after_a_lone_frame_and_none_after_others() {
         let (mut a, mut b) = ends();
-        for (len, is_answered, is_lone) in
-            [(126, false, true), (126, true, false), (2051, true, false), (63, true, true)]
-        {
+        for (len, is_answered, is_lone) in [
+            (126, false, true),
+            (126, true, false),
+            (MOST_LONE_BYTES + 1, true, false),
+            (63, true, true),
+        ] {
             let before = a.written.bytes;
             pass(&mut a, &mut b, len);
             let gap = (a.written.bytes - before) as usize - len.next_multiple_of(LINE);

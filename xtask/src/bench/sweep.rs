@@ -41,7 +41,7 @@ const CLIFF: f64 = 2.0;
 const LEAST_RUNS: usize = 3;
 const LONGEST: u32 = 4 << 20;
 /// The last length before each of Keel's changes of protocol that is no power of two.
-const BORDERS: [u32; 7] = [40, 1072, 2032, 4095, 4143, 8239, 16432];
+const BORDERS: [u32; 7] = [40, 1072, 3120, 4095, 4143, 8239, 16432];
 
 #[derive(clap::Args)]
 pub struct Options {
