@@ -40,8 +40,9 @@ pub fn gap(is_lone: bool, position: u32, area_bytes: u32) -> u32 {
     if !is_lone {
         return 0;
     }
-    let (least, sixteenths) =
-        ((area_bytes / 16).min(1024), position.wrapping_mul(0x9e37_79b1) >> 27);
+    // One multiplication would fall into a stride of its own at some lengths.
+    let mix = |word: u32| (word ^ word >> 15).wrapping_mul(0x9e37_79b1);
+    let (least, sixteenths) = ((area_bytes / 16).min(1024), mix(mix(position)) >> 27);
     (least + least * sixteenths / 16) & !(LINE as u32 - 1)
 }
 
