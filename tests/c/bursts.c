@@ -1,4 +1,4 @@
-/* Many short messages, posted ahead and awaited together, with an odd one among them. */
+/* Many messages in a row: posted ahead and awaited together, with an odd one among them, or one way. */
 #include "check.h"
 
 enum { BURST = 70, ROUNDS = 300, MOST_INTS = 30 };
@@ -99,9 +99,74 @@ static void a_loop_of_tests_sees_every_arrival(void) {
     }
 }
 
+typedef enum { BLOCKING, AT_ONCE, STRIDED, WAYS } Way;
+
+static void send_one_way(int bytes, Way way) {
+    unsigned char *out[BURST];
+    MPI_Request requests[BURST];
+    MPI_Datatype spread;
+    MPI_Type_create_resized(MPI_BYTE, 0, 2, &spread);
+    MPI_Type_commit(&spread);
+    for (int i = 0; i < BURST; i++) {
+        out[i] = way == STRIDED ? blank(2 * (size_t)bytes) : pattern(bytes + i, bytes);
+        for (int at = 0; way == STRIDED && at < bytes; at++)
+            out[i][2 * at] = pattern_byte(bytes + i, at);
+        requests[i] = MPI_REQUEST_NULL;
+    }
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < BURST; i++)
+        if (way == BLOCKING)
+            MPI_Send(out[i], bytes, MPI_BYTE, right, i, WORLD);
+        else
+            MPI_Isend(out[i], bytes, way == STRIDED ? spread : MPI_BYTE, right, i, WORLD,
+                      &requests[i]);
+    MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < BURST; i++)
+        free(out[i]);
+    MPI_Type_free(&spread);
+}
+
+static void receive_one_way(int bytes, Way way) {
+    unsigned char *in[BURST];
+    MPI_Request requests[BURST];
+    MPI_Status statuses[BURST];
+    for (int i = 0; i < BURST; i++) {
+        in[i] = blank(bytes);
+        if (way != BLOCKING)
+            MPI_Irecv(in[i], bytes, MPI_BYTE, left, i, WORLD, &requests[i]);
+    }
+    MPI_Barrier(WORLD);
+    for (int i = 0; way == BLOCKING && i < BURST; i++)
+        MPI_Recv(in[i], bytes, MPI_BYTE, left, i, WORLD, &statuses[i]);
+    if (way != BLOCKING)
+        MPI_Waitall(BURST, requests, statuses);
+    for (int i = 0; i < BURST; i++) {
+        CHECK_STATUS(statuses[i], left, i, MPI_BYTE, bytes);
+        CHECK_PATTERN(in[i], bytes + i, bytes);
+        free(in[i]);
+    }
+}
+
+/* With no reply, shared memory carries these otherwise than it does a ping-pong. */
+static void a_stream_arrives_whole_on_both_sides_of_each_change_of_protocol(void) {
+    static const int lasts[] = {40, 3120, 4095, 4143, 8239};
+    for (int i = 0; i < 2 * LENGTH(lasts); i++)
+        for (Way way = 0; way < WAYS; way++) {
+            int bytes = lasts[i / 2] + i % 2;
+            STEP("%d bytes, way %d", bytes, way);
+            if (rank % 2 == 1)
+                receive_one_way(bytes, way);
+            else if (rank + 1 < size)
+                send_one_way(bytes, way);
+            else
+                MPI_Barrier(WORLD);
+        }
+}
+
 int main(void) {
     start();
     RUN(a_wait_for_all_gives_each_receive_its_own);
     RUN(a_loop_of_tests_sees_every_arrival);
+    RUN(a_stream_arrives_whole_on_both_sides_of_each_change_of_protocol);
     return finish();
 }
