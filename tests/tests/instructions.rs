@@ -7,15 +7,18 @@ const MOST_TO_SEND: u64 = 135;
 const MOST_TO_RECEIVE: u64 = 292;
 /// A stream of sends is bound by these. Each register that a call saves is one.
 const MOST_STORES_TO_SEND: u64 = 15;
-const CALLS: u64 = 1000;
+const ROUNDS: u64 = 100;
 
-#[test]
-fn a_short_send_and_receive_keep_to_their_instructions() {
+fn why_not_counted() -> Option<&'static str> {
     if std::process::Command::new("valgrind").arg("--version").output().is_err() {
-        return skip("it needs valgrind");
-    } else if !cfg!(target_arch = "x86_64") || base::cores::allowed().len() < 2 {
-        return skip("the counts are those of x86-64, with a core for each rank");
+        return Some("it needs valgrind");
     }
+    (!cfg!(target_arch = "x86_64") || base::cores::allowed().len() < 2)
+        .then_some("the counts are those of x86-64, with a core for each rank")
+}
+
+/// The instructions and the stores of a send, and of a receive, in bursts of so many messages.
+fn count(bytes: u64, messages: u64) -> [(u64, u64); 2] {
     let folder = tempfile::tempdir().unwrap();
     let flags = [
         "--tool=callgrind",
@@ -24,20 +27,41 @@ fn a_short_send_and_receive_keep_to_their_instructions() {
         "--callgrind-out-file=%q{PMI_RANK}",
     ];
     let job = Job::new("valgrind").args(flags).arg(compile("counted_calls"));
-    job.ranks(2).folder(&folder).run().success();
-    let [(send, stores), (receive, _)] = ["0", "1"].map(|rank| {
+    job.args([bytes, messages].map(|it| it.to_string())).ranks(2).folder(&folder).run().success();
+    ["0", "1"].map(|rank| {
         let profile = std::fs::read_to_string(folder.path().join(rank)).unwrap();
         let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
         // Instructions, loads and stores come first.
         let count = |nth| total.unwrap().split(' ').nth(nth).unwrap().parse::<u64>().unwrap();
-        (count(0) / CALLS, count(2) / CALLS)
-    });
+        (count(0) / (ROUNDS * messages), count(2) / (ROUNDS * messages))
+    })
+}
+
+#[test]
+fn a_short_send_and_receive_keep_to_their_instructions() {
+    if let Some(why) = why_not_counted() {
+        return skip(why);
+    }
+    let [(send, stores), (receive, _)] = count(8, 10);
     let is_near = |count, most| (most / 2..=most).contains(&count);
     assert!(
         is_near(send, MOST_TO_SEND) && is_near(receive, MOST_TO_RECEIVE),
         "a send takes {send} instructions, and a receive {receive}"
     );
     assert!(is_near(stores, MOST_STORES_TO_SEND), "a send makes {stores} stores");
+}
+
+/// The queues would double the time of each of its messages.
+#[test]
+fn a_stream_keeps_to_the_express_path_past_4_kib() {
+    if let Some(why) = why_not_counted() {
+        return skip(why);
+    }
+    let [shorter, longer] = [4000, 4400].map(|bytes| count(bytes, 3)[0].0);
+    assert!(
+        (shorter..shorter * 5 / 4).contains(&longer),
+        "a send of 4,000 B takes {shorter} instructions, and one of 4,400 B {longer}"
+    );
 }
 
 /// They make a reduction several times slower, and a compiler may choose them for any loop.
