@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 /// The longest frame that [`Express::put`] is given.
 pub const EXPRESS_BYTES: usize = 56;
 /// A *medium* frame is longer than that and shorter than this. It has room for a header and a
-/// payload of 8 KiB. In a stream of shorter ones, most of the time would go to the queues.
+/// payload of 8 KiB. Without this path, a stream of them would spend most of its time in the queues.
 pub const MEDIUM_BYTES: usize = (8 << 10) + 64;
 
 /// Where a transport keeps what it has for one peer, so that it need not look that up. It is good

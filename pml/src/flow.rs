@@ -102,6 +102,14 @@ impl Pml {
         self.peers.entry(peer).credit = window_bytes;
     }
 
+    /// Whether a send of `len` bytes would leave now as an offer, only for want of credit.
+    #[inline(always)]
+    pub fn would_starve(&self, to: Process, len: usize) -> bool {
+        let peer = self.peers.get(to).filter(|peer| peer.credit < cost(len));
+        let limits = peer.filter(|peer| peer.quick_below != 0).and_then(|peer| peer.limits);
+        limits.is_some_and(|limits| len <= limits.eager_bytes)
+    }
+
     /// Notes that an eager message no longer takes up space.
     #[inline(always)]
     pub(crate) fn earn_back(&mut self, from: Process, len: usize) {

@@ -172,10 +172,24 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn poll_to_spare_a_wake(&mut self) {
         if !service::is_watching(service::Need::Soon) {
-            self.link.pml.hold_pulls(true);
-            self.progress();
-            self.link.pml.hold_pulls(false);
+            self.progress_without_pulls();
         }
+    }
+
+    /// For a call that is only to begin something.
+    #[inline(always)]
+    fn progress_without_pulls(&mut self) {
+        self.link.pml.hold_pulls(true);
+        self.progress();
+        self.link.pml.hold_pulls(false);
+    }
+
+    /// For a send that [would starve](Link::would_starve). A rank that only sends never polls, so
+    /// it has yet to read the credit that has come back, and would wait for a receiver that computes.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn look_for_credit(&mut self) {
+        self.progress_without_pulls();
     }
 
     /// Counts as a turn of [`progress`](Self::progress) if that would do nothing, for a call that

@@ -87,6 +87,11 @@ impl Communicator {
 }
 
 impl Link {
+    #[inline(always)]
+    pub(crate) fn would_starve(&self, message: Option<&Outgoing>) -> bool {
+        message.is_some_and(|it| self.pml.would_starve(it.to, it.data.len()))
+    }
+
     /// `None` if the send is complete already.
     #[inline(always)]
     fn send(
@@ -125,6 +130,20 @@ impl Link {
 }
 
 impl Engine {
+    /// `None` if the send is complete already.
+    #[inline(always)]
+    fn send(
+        &mut self,
+        comm: &Communicator,
+        message: Option<Outgoing>,
+        mode: SendMode,
+    ) -> Result<Option<RequestId>> {
+        if self.link.would_starve(message.as_ref()) {
+            self.look_for_credit();
+        }
+        self.link.send(comm, message, mode)
+    }
+
     /// For a receive with much room and a named source. See [`pml::Pml::follow`].
     #[inline(always)]
     fn follow(&mut self, Incoming(wanted, into): &Incoming) -> Option<Followed> {
@@ -184,7 +203,7 @@ pub fn send(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> R
     #[inline(never)]
     fn in_full(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<()> {
         let mut engine = engine::lock();
-        let request = engine.link.send(comm, message, mode)?;
+        let request = engine.send(comm, message, mode)?;
         if mode != SendMode::Buffered {
             engine.flush();
         }
@@ -201,7 +220,7 @@ pub fn start_send(
 ) -> Result<Request> {
     #[inline(never)]
     fn in_full(comm: &Communicator, message: Option<Outgoing>, mode: SendMode) -> Result<Request> {
-        Ok(engine::lock().link.send(comm, message, mode)?.map_or(Request::DONE, Request::message))
+        Ok(engine::lock().send(comm, message, mode)?.map_or(Request::DONE, Request::message))
     }
     if send_at_once(&message, mode) {
         Ok(Request::DONE)
@@ -259,7 +278,7 @@ pub fn send_and_receive(
     incoming: Option<Incoming>,
 ) -> Result<Received> {
     let mut engine = engine::lock();
-    let send = engine.link.send(comm, outgoing, SendMode::Standard)?;
+    let send = engine.send(comm, outgoing, SendMode::Standard)?;
     if let (None, Some(Incoming(wanted, into))) = (send, &incoming)
         && let (Some(from), Some(plain)) = (wanted.from, into.as_plain())
         && let Some(status) = engine.receive_short_at_once(from, wanted.pattern, plain)

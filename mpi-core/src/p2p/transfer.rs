@@ -61,6 +61,10 @@ impl Task for Transfer {
         false
     }
 
+    fn would_starve(&self, link: &Link) -> bool {
+        link.would_starve(self.outgoing.as_ref().map(|(message, _)| message))
+    }
+
     fn start(&mut self, link: &mut Link) -> Result<()> {
         if let Some((message, mode)) = self.outgoing.clone() {
             self.pending[0] = link.send(&self.comm, Some(message), mode)?;

@@ -84,11 +84,12 @@ impl Request {
     pub fn start(self) -> Result<(), Failure> {
         let mut engine = engine::lock();
         engine.state(self)?;
-        let Engine { tasks, link, .. } = &mut *engine;
-        match self.form() {
-            Form::Task(key) => tasks.restart(key, link),
-            _ => Err(task::not_persistent().into()),
+        let Form::Task(key) = self.form() else { return Err(task::not_persistent().into()) };
+        if engine.tasks.would_starve(key, &engine.link) {
+            engine.look_for_credit();
         }
+        let Engine { tasks, link, .. } = &mut *engine;
+        tasks.restart(key, link)
     }
 
     /// `MPI_Cancel`.
@@ -188,6 +189,9 @@ impl Engine {
 
     /// Makes a request of a task, and starts it unless it is persistent.
     pub fn submit(&mut self, task: impl Task, life: Life) -> Result<Request> {
+        if life == Life::Once && task.would_starve(&self.link) {
+            self.look_for_credit();
+        }
         self.tasks.insert(Box::new(task), life, &mut self.link).map(|key| Request::numbered(key, 1))
     }
 }

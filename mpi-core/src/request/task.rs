@@ -20,6 +20,11 @@ pub trait Task: Any + Send {
         true
     }
 
+    /// Whether a run would begin with a send of the program's that lacks credit.
+    fn would_starve(&self, _link: &Link) -> bool {
+        false
+    }
+
     /// Begins one run. After an error nothing is under way.
     fn start(&mut self, _link: &mut Link) -> Result<()> {
         Ok(())
@@ -145,6 +150,10 @@ impl Tasks {
             Slot { stage: Stage::Done(..), life: Life::Once, .. } => escort.after(),
             slot => slot.escort = Some(escort),
         }
+    }
+
+    pub(super) fn would_starve(&self, key: u32, link: &Link) -> bool {
+        matches!(&self.slots[key].work, Work::Task(task) if task.would_starve(link))
     }
 
     pub(super) fn restart(&mut self, key: u32, link: &mut Link) -> Result<(), Failure> {

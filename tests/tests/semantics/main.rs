@@ -52,6 +52,15 @@ fn millions_of_sends_to_a_busy_receiver_take_bounded_memory() {
 }
 
 #[test]
+fn a_rank_that_only_sends_finds_the_credit_that_has_come_back() {
+    for transport in Transport::ALL {
+        let folder = tempfile::tempdir().unwrap();
+        let job = Job::new(compile("returned_credit")).ranks(2).transport(transport);
+        passes(job.env("KEEL_BUFFER", "256K").arg(folder.path()));
+    }
+}
+
+#[test]
 fn long_collectives_share_memory_among_the_ranks_of_a_host() {
     for (transport, ranks) in
         [(Transport::Sm, 2), (Transport::Sm, 3), (Transport::Sm, 8), (Transport::Tcp, 3)]
