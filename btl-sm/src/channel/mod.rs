@@ -118,8 +118,7 @@ unsafe fn seize_data(frame: *mut [u8]) {
 }
 
 /// Whether a frame in the data area is a medium one of a stream, whose lines are worth moving ahead
-/// of their use. One in a baton has an answer coming, which that would hold up. A longer one may go
-/// past the caches.
+/// of their use. One in a baton has an answer coming, which that would hold up.
 #[inline(always)]
 fn is_streamed(len: usize, is_in_baton: bool) -> bool {
     !is_in_baton && len < btl::MEDIUM_BYTES
