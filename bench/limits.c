@@ -1,7 +1,8 @@
 /* `limits sm|tcp [KIND:BYTES]...`: what the machine allows for some of the benchmark's cases, with
  * no MPI. Two processes, each on a core of its own, do the least that the case needs. It prints what
  * `bench` does, and nothing for a case that it has no limit for. `limits distance` prints only the
- * nanoseconds that a cache line takes between those cores. */
+ * nanoseconds that a cache line takes between those cores. The kind `blocks` is no case of the
+ * benchmark's: it shows where the sweep's all-to-all outgrows a cache. */
 
 #define _GNU_SOURCE
 #include <netinet/in.h>
@@ -153,6 +154,15 @@ static void copies(long turns, size_t bytes) {
     }
 }
 
+/* What the caches alone make of an all-to-all: each copies its two blocks, and nothing is shared. */
+static void blocks(long turns, size_t bytes) {
+    for (long turn = 0; turn < turns; turn++) {
+        for (size_t at = 0; at < 2 * bytes; at += PIECE)
+            memcpy(data + 2 * bytes + at, data + at, 2 * bytes - at < PIECE ? 2 * bytes - at : PIECE);
+        meet();
+    }
+}
+
 typedef struct {
     Stream *stream;
     long turns, done;
@@ -213,6 +223,7 @@ static Run *limit_of(const char *kind, size_t bytes) {
     if (bytes == sizeof(long) && strcmp(kind, "stream") == 0) return stream;
     if (bytes == sizeof(long) && strcmp(kind, "streams") == 0) return streams;
     if (strcmp(kind, "strided") == 0 || strcmp(kind, "stream") == 0) return bytes >= PIECE ? copies : NULL;
+    if (strcmp(kind, "blocks") == 0) return blocks;
     if (strcmp(kind, "fetch") == 0) return fetch;
     return is_short && (strcmp(kind, "barrier") == 0 || strstr(kind, "allreduce")) ? exchange : NULL;
 }
@@ -240,7 +251,7 @@ static void run_case(const char *text) {
     int messages = run == streams ? 2 * WINDOW : strcmp(kind, "stream") == 0 ? WINDOW : 1;
     bytes *= messages;
     is_strided = strcmp(kind, "strided") == 0;
-    size_t room = (bytes * (is_strided ? STRIDE : 1) / PAGE + 1) * PAGE;
+    size_t room = (bytes * (is_strided ? STRIDE : run == blocks ? 4 : 1) / PAGE + 1) * PAGE;
     data = aligned_alloc(PAGE, room);
     require(data != NULL, "aligned_alloc");
     memset(data, 1, room);
