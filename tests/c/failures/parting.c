@@ -132,6 +132,16 @@ static int a_rank_misses_one_and_turns_to_another(void) {
     _exit(0);
 }
 
+/* Every rank has a connection to each of another host by the time that the test harms one. */
+static int all_finalize_at_a_signal(void) {
+    for (int shift = 1; shift < size; shift++)
+        WORKS(MPI_Sendrecv(NULL, 0, MPI_INT, (rank + shift) % size, 0, NULL, 0, MPI_INT,
+                           (rank + size - shift) % size, 0, WORLD, IGNORE));
+    announce();
+    await_event("go");
+    return survive();
+}
+
 int main(int argc, char **argv) {
     CHECK(argc >= 2);
     if (strcmp(argv[1], "turns") == 0)
@@ -143,6 +153,8 @@ int main(int argc, char **argv) {
     start_returning_errors();
     if (strcmp(argv[1], "stopped") == 0)
         return the_watcher_is_stopped();
+    if (strcmp(argv[1], "finalize") == 0)
+        return all_finalize_at_a_signal();
     int is_server = argc == 3 && strcmp(argv[2], "serve") == 0;
     if (strcmp(argv[1], "abort") == 0)
         return the_client_aborts(is_server);

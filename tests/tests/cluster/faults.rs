@@ -59,6 +59,33 @@ fn a_reset_is_an_error_at_both_ends_and_the_failure_of_one() {
     });
 }
 
+/// Rank 3 gets the first of the two decisions in `MPI_Finalize` from rank 2, but not the last. By
+/// the reset, all that it can turn to have left: ranks 0 and 1 after a goodbye, and its neighbour
+/// with no sign at all.
+#[test]
+fn a_reset_that_loses_the_last_word_of_finalize_harms_nothing() {
+    let launchers = [
+        ("imitate_ssh", "mpiexec -hosts a:3,b:2"),
+        ("start_slurm", "srun --quiet --overcommit --mpi=pmi2 -N 2 -n 5"),
+    ];
+    side_by_side(launchers, |(start, launcher)| {
+        let script = format!(
+            r#"{STOPWATCH} {start}
+            on a {launcher} "$PARTING" finalize >out 2>&1 &
+            job=$!; ready 5
+            connections a $(<pid.2) | awk '{{ print $2, $1 }}' >theirs
+            read -r own peers < <(connections b $(<pid.3) | grep -Fxf theirs)
+            obstruct b $own $peers 'tcp flags & psh != 0 numgen inc mod 1000 != 0' drop
+            touch go; for rank in 0 1 4; do await grep -q "rank $rank survives" out; done
+            grep -c survives out
+            on b nft insert rule inet firewall arriving tcp dport $own tcp sport $peers \
+                'tcp flags & rst == 0' reject with tcp reset
+            wait $job || cat out; grep -c survives out"#
+        );
+        prints(&script, "3\n5\n");
+    });
+}
+
 /// Its host still answers, so the errors have until 4 s after the timeout. A connection for which
 /// no bytes wait is not probed.
 #[test]

@@ -142,15 +142,14 @@ impl Job {
     }
 
     fn publish(&mut self, notice: Notice) {
-        if self.survival.gists.insert(notice.gist()) {
-            self.fleet.send_to_all(&Order::Bid(0..u32::MAX, Bidding::Notice(notice.clone())));
-            self.survival.notices.push(notice);
+        if !self.survival.gists.insert(notice.gist()) {
+            return;
         }
-    }
-
-    /// A rank that has lost a peer may turn to any other, and has to learn if that one has left too.
-    fn publish_departures(&mut self) {
-        if !std::mem::replace(&mut self.survival.are_departures_news, true) {
+        let is_a_loss = matches!(notice, Notice::Failed { .. } | Notice::Gone(_));
+        self.fleet.send_to_all(&Order::Bid(0..u32::MAX, Bidding::Notice(notice.clone())));
+        self.survival.notices.push(notice);
+        // A rank that has lost a peer may turn to any other, and has to learn if that one has left.
+        if is_a_loss && !std::mem::replace(&mut self.survival.are_departures_news, true) {
             let departed = self.survival.members.values().filter(|it| it.fate == Fate::Left);
             Vec::from_iter(departed.map(|it| Notice::Gone(it.name)))
                 .into_iter()
@@ -166,7 +165,6 @@ impl Job {
         *fate = Fate::Left;
         if is_accused || self.survival.are_departures_news {
             self.publish(Notice::Gone(name));
-            self.publish_departures();
         }
     }
 
@@ -180,7 +178,6 @@ impl Job {
         match self.survival.members.get(&whom) {
             Some(member) if member.name != who || member.fate == Fate::Left => {
                 self.publish(Notice::Gone(who));
-                self.publish_departures();
             }
             _ if let Some(at) = self.survival.accusations.iter().position(is_mutual) => {
                 let first = self.survival.accusations.remove(at);
@@ -253,7 +250,6 @@ impl Job {
                 Some(Deadline::after(if is_young { LENIENCE } else { Duration::ZERO }));
             survival.end_at = Some(Deadline::after(survival.grace));
         }
-        self.publish_departures();
     }
 
     /// Tells every rank, itself too if it lives, that it has failed.
