@@ -7,6 +7,8 @@ const MOST_TO_SEND: u64 = 135;
 const MOST_TO_RECEIVE: u64 = 292;
 /// A stream of sends is bound by these. Each register that a call saves is one.
 const MOST_STORES_TO_SEND: u64 = 15;
+/// For one of 256 receives in a wait for all. It takes about 360, and 1,400 if that is quadratic.
+const MOST_TO_COLLECT: u64 = 600;
 const ROUNDS: u64 = 100;
 
 fn why_not_counted() -> Option<&'static str> {
@@ -17,8 +19,8 @@ fn why_not_counted() -> Option<&'static str> {
         .then_some("the counts are those of x86-64, with a core for each rank")
 }
 
-/// The instructions and the stores of a send, and of a receive, in bursts of so many messages.
-fn count(bytes: u64, messages: u64) -> [(u64, u64); 2] {
+/// Each rank's instructions and stores in its `counted_` functions, for one of a round's messages.
+fn profile<const RANKS: usize>(program: &str, sizes: &[u64], messages: u64) -> [(u64, u64); RANKS] {
     let folder = tempfile::tempdir().unwrap();
     let flags = [
         "--tool=callgrind",
@@ -26,15 +28,21 @@ fn count(bytes: u64, messages: u64) -> [(u64, u64); 2] {
         "--toggle-collect=counted_*",
         "--callgrind-out-file=%q{PMI_RANK}",
     ];
-    let job = Job::new("valgrind").args(flags).arg(compile("counted_calls"));
-    job.args([bytes, messages].map(|it| it.to_string())).ranks(2).folder(&folder).run().success();
-    ["0", "1"].map(|rank| {
-        let profile = std::fs::read_to_string(folder.path().join(rank)).unwrap();
-        let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
-        // Instructions, loads and stores come first.
-        let count = |nth| total.unwrap().split(' ').nth(nth).unwrap().parse::<u64>().unwrap();
+    let arguments = sizes.iter().chain([&messages]).map(u64::to_string);
+    let job = Job::new("valgrind").args(flags).arg(compile(program)).args(arguments);
+    job.ranks(RANKS).folder(&folder).run().success();
+    std::array::from_fn(|rank| {
+        let profile = std::fs::read_to_string(folder.path().join(rank.to_string())).unwrap();
+        let total = profile.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap();
+        // Instructions, loads and stores come first. Zeros at the end are left out.
+        let count = |nth| total.split(' ').nth(nth).map_or(0, |it| it.parse::<u64>().unwrap());
         (count(0) / (ROUNDS * messages), count(2) / (ROUNDS * messages))
     })
+}
+
+/// Those of a send, and of a receive, in bursts of so many messages.
+fn count(bytes: u64, messages: u64) -> [(u64, u64); 2] {
+    profile("counted_calls", &[bytes], messages)
 }
 
 #[test]
@@ -62,6 +70,16 @@ fn a_stream_keeps_to_the_express_path_past_4_kib() {
         (shorter..shorter * 5 / 4).contains(&longer),
         "a send of 4,000 B takes {shorter} instructions, and one of 4,400 B {longer}"
     );
+}
+
+/// Each change of peer ends a run of receives, and must not cost a look at all the rest.
+#[test]
+fn a_wait_for_receives_from_two_peers_in_turn_is_linear() {
+    if let Some(why) = why_not_counted() {
+        return skip(why);
+    }
+    let [.., (each, _)] = profile::<3>("counted_waitall", &[], 256);
+    assert!(each <= MOST_TO_COLLECT, "each of 256 receives takes {each} instructions");
 }
 
 /// They make a reduction several times slower, and a compiler may choose them for any loop.
