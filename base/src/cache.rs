@@ -61,8 +61,8 @@ pub fn hold_back() {
 
 /// `memmove`, for more than a few lines.
 ///
-/// On AMD's processors the C library may choose badly between vectors and the string instruction.
-/// For a very long copy it has better ways than either.
+/// The C library may choose badly between vectors and the string instruction, above all for lines
+/// that another core has. For a very long copy it has better ways than either.
 ///
 /// # Safety
 /// As for [`std::ptr::copy`].
@@ -81,6 +81,15 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 pub fn is_copying_by_string() -> bool {
     #[cfg(target_arch = "x86_64")]
     return *x86::MEANS == x86::Means::String;
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether a core reads another's lines more slowly from a few pages that are used over and over than
+/// from many in turn. On Sapphire Rapids that takes up to 1.6 times as long.
+pub fn prefers_pages_in_turn() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return *x86::MEANS == x86::Means::ClaimingVectors;
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -106,17 +115,25 @@ mod x86 {
 
     pub const LENGTHS: std::ops::RangeInclusive<usize> = 2 << 10..=1 << 20;
     const STEP: usize = 2 * super::LINE;
+    const CLAIMED_BYTES: usize = 4 * STEP;
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub enum Means {
         Library,
         Vectors,
+        /// They ask ahead for the lines that they will write, without which they lose to the string
+        /// instruction on Intel's processors wherever those lines are in no near cache.
+        ClaimingVectors,
         String,
     }
 
     pub static MEANS: LazyLock<Means> = LazyLock::new(|| {
-        let is_amd = is_x86_feature_detected!("avx2") && __cpuid(0).ebx.to_le_bytes() == *b"Auth";
-        if is_amd { means_for_amd(__cpuid(1).eax) } else { Means::Library }
+        match is_x86_feature_detected!("avx2").then(|| __cpuid(0).ebx.to_le_bytes()).as_ref() {
+            Some(b"Auth") => means_for_amd(__cpuid(1).eax),
+            // Sapphire Rapids is the first to have it.
+            Some(b"Genu") if is_x86_feature_detected!("avx512fp16") => Means::ClaimingVectors,
+            _ => Means::Library,
+        }
     });
 
     /// On Zen 3 the string instruction is a quarter slower than vectors when the data is in no near
@@ -149,7 +166,8 @@ mod x86 {
         unsafe {
             match *MEANS {
                 Means::Library => std::ptr::copy_nonoverlapping(from, to, len),
-                Means::Vectors => by_vectors(from, to, len),
+                Means::Vectors => by_vectors::<0>(from, to, len),
+                Means::ClaimingVectors => by_vectors::<CLAIMED_BYTES>(from, to, len),
                 Means::String => {
                     IS_BY_STRING.store(true, Relaxed);
                     by_string(from, to, len);
@@ -176,8 +194,10 @@ mod x86 {
     /// The processor fetches only so far ahead in each run of addresses, which is too little for
     /// lines from another chiplet. So three thirds are copied abreast. On Zen 3, halves and quarters
     /// gain as much, but are slower than one run between cores that share a cache.
+    ///
+    /// Unless `AHEAD` is 0, lines are claimed so many bytes before they are written.
     #[target_feature(enable = "avx2")]
-    unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
+    unsafe fn by_vectors<const AHEAD: usize>(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: every step lies within `len`.
         let step = |at: usize| unsafe {
             let vectors = from.add(at).cast::<[MaybeUninit<__m256i>; 4]>().read_unaligned();
@@ -192,7 +212,14 @@ mod x86 {
             step(0);
         }
         let third = (len - at) / (3 * STEP) * STEP;
-        for at in (at..at + third).step_by(STEP) {
+        let end = at + third;
+        for at in (at..end).step_by(STEP) {
+            if AHEAD != 0 && at + AHEAD < end {
+                for run in [0, third, 2 * third] {
+                    super::claim(to.wrapping_add(at + run + AHEAD));
+                    super::claim(to.wrapping_add(at + run + AHEAD + super::LINE));
+                }
+            }
             step(at);
             step(at + third);
             step(at + 2 * third);
@@ -213,7 +240,7 @@ mod x86 {
     }
 
     #[test]
-    fn both_means_are_exact_on_any_processor_that_has_them() {
+    fn all_means_are_exact_on_any_processor_that_has_them() {
         use std::io::Write;
         if !is_x86_feature_detected!("avx2") {
             assert!(std::env::var_os("CI").is_none(), "this test needs AVX2");
@@ -222,7 +249,7 @@ mod x86 {
         let from: Vec<u8> = (1..=251).cycle().take(1300).collect();
         for (start, len) in (0..70).flat_map(|start| (300..1230).map(move |len| (start, len))) {
             let expected = [&vec![0; start], &from[..len], &vec![0; 1300 - start - len]].concat();
-            for copy in [by_vectors, by_string] {
+            for copy in [by_vectors::<0>, by_vectors::<STEP>, by_string] {
                 let mut to = vec![0; 1300];
                 // SAFETY: both are long enough.
                 unsafe { copy(from.as_ptr(), to[start..].as_mut_ptr(), len) };

@@ -8,6 +8,9 @@
 //! end to end, across neighbouring cells, and a cell goes with the last frame that lies in it.
 //! An unused neighbour that was set aside for a message goes too, so that an answer of the same
 //! length can lie in the very same lines. The price is that one-way traffic runs out sooner.
+//!
+//! The cells that came last leave first, except for messages of several pieces on a processor that
+//! [prefers pages in turn](base::cache::prefers_pages_in_turn).
 
 use crate::ring::{LINE, MOST_CELLS, Ring};
 
@@ -56,16 +59,18 @@ pub struct Cells {
     fresh: u8,
     /// A cell of which so many bytes are in use. Its neighbour is set aside too.
     open: Option<(Cell, usize)>,
+    /// Whether a message of several pieces leaves the fresh ones to wait behind all others.
+    pub go_in_turn: bool,
 }
 
 impl Cells {
     /// Each side begins with those of its own ring.
-    pub fn new(rings: [Ring; 2], side: bool) -> Self {
+    pub fn new(rings: [Ring; 2], side: bool, go_in_turn: bool) -> Self {
         let count = rings[0].geometry.cells();
         let held = std::array::from_fn(|place| {
             Cell((count.saturating_sub(place + 1) as u8) << 1 | u8::from(side))
         });
-        Self { rings, held, count, fresh: 0, open: None }
+        Self { rings, held, count, fresh: 0, open: None, go_in_turn }
     }
 
     pub fn has_any(&self) -> bool {
@@ -110,8 +115,12 @@ impl Cells {
     /// The latest, but for the first of several pieces the latest that its neighbour follows.
     #[inline(always)]
     fn take_first(&mut self, is_continued: bool) -> Cell {
+        let fresh = self.fresh;
         self.settle();
         let held = &mut self.held[..self.count];
+        if is_continued && self.go_in_turn {
+            put_last_in_turn(held, fresh.into());
+        }
         if is_continued && held.last_chunk::<2>().is_some_and(|latest| !is_pair(latest)) {
             bring_pair_forward(held);
         }
@@ -149,6 +158,11 @@ fn is_pair(cells: &[Cell]) -> bool {
 }
 
 #[inline(never)]
+fn put_last_in_turn(held: &mut [Cell], fresh: usize) {
+    held.rotate_right(fresh);
+}
+
+#[inline(never)]
 fn bring_pair_forward(held: &mut [Cell]) {
     if let Some(end) = held.windows(2).rposition(is_pair) {
         let loners = held.len() - (end + 2);
@@ -164,7 +178,7 @@ mod tests {
     /// Each cell has 16,512 bytes, and this end begins with the even ones up to 6.
     fn cells() -> Cells {
         let geometry = Geometry { slots: 4, data_bytes: 128 << 10, is_wide: false };
-        Cells::new([(); 2].map(|()| Ring::leaked(geometry)), false)
+        Cells::new([(); 2].map(|()| Ring::leaked(geometry)), false, false)
     }
 
     fn place(cells: &mut Cells, len: usize, is_continued: bool) -> (u8, u32, u8) {
@@ -181,11 +195,21 @@ mod tests {
     }
 
     #[test]
+    fn in_turn_several_pieces_take_the_oldest_cells_but_a_lone_frame_the_latest() {
+        let cells = &mut Cells { go_in_turn: true, ..cells() };
+        cells.keep(Place { first: Cell(1), offset: 0, given: 2 });
+        assert_eq!([true, false].map(|more| place(cells, 16_000, more).0), [0, 0]);
+        cells.keep(Place { first: Cell(5), offset: 0, given: 1 });
+        assert_eq!([(); 5].map(|()| place(cells, 100, false).0), [5, 4, 6, 1, 3]);
+        assert!(!cells.has_any());
+    }
+
+    #[test]
     fn an_answer_lies_where_the_message_did_although_its_sender_has_no_other_cells() {
         for (is_wide, lens) in [(true, &[16_000, 16_000][..]), (false, &[8192, 12_288, 12_288])] {
             let geometry = Geometry { slots: 4, data_bytes: 128 << 10, is_wide };
             let rings = [(); 2].map(|()| Ring::leaked(geometry));
-            let mut ends = [false, true].map(|side| Cells::new(rings, side));
+            let mut ends = [false, true].map(|side| Cells::new(rings, side, false));
             ends[1].count = 0;
             let layouts = [0, 1, 0, 1].map(|sender| {
                 Vec::from_iter(lens.iter().zip(1..).map(|(&len, count)| {

@@ -179,7 +179,7 @@ impl Channel {
             batons: [outgoing, incoming].map(|ring| NonNull::from(&ring.control().baton.0)),
             held: 1,
             has_short_pauses: base::cores::has_short_pauses(),
-            cells: Cells::new(rings, side),
+            cells: Cells::new(rings, side, cache::prefers_pages_in_turn()),
             answerable: None,
             pace: Pace::default(),
             after_long: 0,

@@ -10,7 +10,13 @@ pub fn pair(slots: u32, data_bytes: u32) -> (Channel, Channel) {
 
 fn pair_with(geometry: Geometry) -> (Channel, Channel) {
     let rings = [(); 2].map(|()| Ring::leaked(geometry));
-    (Channel::new(rings, false), Channel::new(rings, true))
+    // Ends may differ in this, and the tests are the same on any processor.
+    let end = |side| {
+        let mut end = Channel::new(rings, side);
+        end.cells.go_in_turn = side;
+        end
+    };
+    (end(false), end(true))
 }
 
 /// Sends a frame and takes it.
