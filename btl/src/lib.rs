@@ -107,6 +107,13 @@ impl Payload<'_> {
             Self::Packed(_, pack) => pack(out),
         }
     }
+
+    #[inline]
+    pub fn write_after(&self, header: &[u8], out: &mut [u8]) {
+        let (front, rest) = out.split_at_mut(header.len());
+        front.copy_from_slice(header);
+        self.write(rest);
+    }
 }
 
 /// From this many bytes of payload, [`Transport::send_long`] is the better way to post a frame.
@@ -203,11 +210,7 @@ pub trait Transport {
         payload: &Payload,
         _is_continued: bool,
     ) -> Post {
-        self.send(to, kind, header.len() + payload.size(), |out| {
-            let (front, rest) = out.split_at_mut(header.len());
-            front.copy_from_slice(header);
-            payload.write(rest);
-        })
+        self.send(to, kind, header.len() + payload.size(), |out| payload.write_after(header, out))
     }
 
     /// Posts a direct transfer.

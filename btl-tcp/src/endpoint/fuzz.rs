@@ -34,6 +34,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let together = [&wire::header(1, 1)[..], b"a", &wire::header(2, 0), &[3, 2]].concat();
     vec![
         pieces([frame(0, 20), frame(1, 0), frame(wire::GOODBYE, 0), frame(0, 1)]),
+        pieces([frame(wire::PADDING, 300), frame(0, 20_000), frame(wire::PADDING, 0), frame(1, 1)]),
         pieces([write(&together, 0), write(&[0, 0], 2), direct(10), direct(30), write(&[], 20)]),
         pieces([frame(2, 60_000), longest, write(&[], 1560), frame(4, 50_000), frame(0, 9)]),
         pieces([direct(70_010), write(&[], 35_000), write(&[], 35_000), frame(5, 3)]),
@@ -54,13 +55,18 @@ fn is_expected(target: u32, len: usize) -> bool {
 
 /// The first event of `stream`, if that is whole.
 fn next_event(stream: &mut &[u8]) -> Option<Event> {
-    let &[kind, low, middle, high] = stream.split_off(..4)? else { unreachable!() };
-    let len = u32::from_le_bytes([low, middle, high, 0]) as usize;
-    if len > LIMITS.frame_bytes {
-        return Some(Event::Refused);
-    }
-    let mut body = Input(stream.split_off(..len)?);
-    Some(match (kind, len) {
+    let (kind, mut body) = loop {
+        let &[kind, low, middle, high] = stream.split_off(..4)? else { unreachable!() };
+        let len = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        if len > LIMITS.frame_bytes {
+            return Some(Event::Refused);
+        }
+        let body = Input(stream.split_off(..len)?);
+        if kind != wire::PADDING {
+            break (kind, body);
+        }
+    };
+    Some(match (kind, body.0.len()) {
         (..KINDS, _) => Event::Frame(kind, body.0.to_vec()),
         (wire::GOODBYE, _) => Event::Goodbye,
         (wire::DIRECT, Announcement::BYTES..) => {

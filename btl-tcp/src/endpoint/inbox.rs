@@ -97,7 +97,7 @@ impl Inbox {
                 && let Some(announcement) = Announcement::parse(body)
             {
                 self.begin_landing(announcement, from, sink)?;
-            } else {
+            } else if kind != wire::PADDING {
                 return Err(nonsense(format!("a frame of kind {kind} and {len} bytes")));
             }
         }

@@ -115,12 +115,26 @@ impl Link {
     /// Offers the outbox to the kernel once, and says whether it took any.
     #[inline]
     pub fn write(&mut self) -> bool {
+        self.write_by(Outbox::write)
+    }
+
+    /// The same, for an outbox whose last frame lacks its `tail`.
+    pub fn write_with(&mut self, tail: &[u8]) -> bool {
+        let mut tail = Some(tail);
+        let wrote = self
+            .write_by(|outbox, socket| outbox.write_with(socket, tail.take().unwrap_or_default()));
+        tail.inspect(|tail| self.outbox.append(tail));
+        wrote
+    }
+
+    #[inline(always)]
+    fn write_by(&mut self, write: impl FnOnce(&mut Outbox, &Socket) -> io::Result<usize>) -> bool {
         let State::Open(connection) = &mut self.state else { return false };
         if self.outbox.is_empty() || self.failure.is_some() {
             return false;
         }
         connection.unanswered_bytes = 0;
-        let count = self.outbox.write(&connection.socket).unwrap_or_else(|error| {
+        let count = write(&mut self.outbox, &connection.socket).unwrap_or_else(|error| {
             self.failure = Some(error);
             0
         });

@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use base::{Directory, OsContext, Poller, Process, Result, error};
-use btl::{Cards, Direct, Endpoint, Job, KINDS, Limits, Post, Sink, Transport};
+use btl::{Cards, Direct, Endpoint, Job, KINDS, Limits, Payload, Post, Sink, Transport};
 use hashbrown::HashMap;
 use nix::sys::epoll::EpollFlags;
 
@@ -144,19 +144,30 @@ impl TcpEndpoint {
 
     #[inline]
     fn write(&mut self, index: usize) -> bool {
+        self.write_with(index, None)
+    }
+
+    #[inline(always)]
+    fn write_with(&mut self, index: usize, tail: Option<&[u8]>) -> bool {
         let link = &mut self.links[index];
-        let wrote = link.write();
+        let wrote = match tail {
+            Some(tail) => link.write_with(tail),
+            None => link.write(),
+        };
         self.made_room |= wrote && std::mem::take(&mut link.refused);
         wrote
     }
 
-    /// Writes the frame just posted, unless it is better held.
-    fn dispatch_frame(&mut self, index: usize) {
+    /// Writes the frame just posted, unless it is better held. `tail` is what the outbox lacks of it.
+    #[inline(always)]
+    fn dispatch_frame(&mut self, index: usize, tail: Option<&[u8]>) {
         let link = &mut self.links[index];
         self.counters.frames += 1;
-        if link.blocked || link.burst.holds(self.epoch, link.outbox.frame_bytes(), Instant::now) {
+        let waiting_bytes = link.outbox.frame_bytes() + tail.map_or(0, <[u8]>::len);
+        if link.blocked || link.burst.holds(self.epoch, waiting_bytes, Instant::now) {
+            tail.inspect(|tail| link.outbox.append(tail));
             self.counters.gathered += 1;
-        } else if self.write(index) {
+        } else if self.write_with(index, tail) {
             self.links[index].burst.wrote(Instant::now);
         }
         self.list(index);
@@ -239,8 +250,30 @@ impl Transport for TcpEndpoint {
         debug_assert!(kind < KINDS && len <= LIMITS.frame_bytes && !self.closing);
         let Some(index) = self.admit(to, len) else { return Post::Retry };
         fill(self.links[index].outbox.push_frame(kind, len));
-        self.dispatch_frame(index);
+        self.dispatch_frame(index, None);
         Post::Done
+    }
+
+    #[inline(never)]
+    fn send_long(
+        &mut self,
+        to: Process,
+        kind: u8,
+        header: &[u8],
+        payload: &Payload,
+        _: bool,
+    ) -> Post {
+        let len = header.len() + payload.size();
+        match *payload {
+            Payload::Bytes(tail) if tail.len() >= wire::UNCOPIED_BYTES => {
+                debug_assert!(kind < KINDS && len <= LIMITS.frame_bytes && !self.closing);
+                let Some(index) = self.admit(to, len) else { return Post::Retry };
+                self.links[index].outbox.push_front(kind, header, tail);
+                self.dispatch_frame(index, Some(tail));
+                Post::Done
+            }
+            _ => self.send(to, kind, len, |out| payload.write_after(header, out)),
+        }
     }
 
     unsafe fn send_direct(&mut self, to: Process, transfer: Direct) -> Post {

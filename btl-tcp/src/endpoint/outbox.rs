@@ -53,14 +53,33 @@ impl Outbox {
     /// Appends a frame, room or no room, and returns its body.
     #[inline]
     pub fn push_frame(&mut self, kind: u8, len: usize) -> &mut [u8] {
-        if self.end + HEADER_BYTES + len > self.bytes.len() {
-            self.make_space(HEADER_BYTES + len);
-        }
-        let (header, body) =
-            self.bytes[self.end..][..HEADER_BYTES + len].split_at_mut(HEADER_BYTES);
-        self.end += HEADER_BYTES + len;
+        let (header, body) = self.grow(HEADER_BYTES + len).split_at_mut(HEADER_BYTES);
         header.copy_from_slice(&wire::header(kind, len));
         body
+    }
+
+    /// Begins a frame, of which `tail` must next be [appended](Self::append) or
+    /// [written](Self::write_with).
+    pub fn push_front(&mut self, kind: u8, front: &[u8], tail: &[u8]) {
+        let padding = wire::padding(HEADER_BYTES + front.len(), tail.as_ptr().addr());
+        if padding != 0 && self.is_empty() {
+            self.push_frame(wire::PADDING, padding.saturating_sub(HEADER_BYTES)).fill(0);
+        }
+        self.append(&wire::header(kind, front.len() + tail.len()));
+        self.append(front);
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) {
+        base::cache::copy_through(self.grow(bytes.len()), bytes);
+    }
+
+    #[inline]
+    fn grow(&mut self, len: usize) -> &mut [u8] {
+        if self.end + len > self.bytes.len() {
+            self.make_space(len);
+        }
+        self.end += len;
+        &mut self.bytes[self.end - len..self.end]
     }
 
     #[cold]
@@ -96,10 +115,35 @@ impl Outbox {
             count = self.write_pieces(socket)?;
             self.consume(count);
         }
+        self.rewind_if_empty();
+        Ok(count)
+    }
+
+    /// The same after appending `tail`, but it copies only what the kernel does not take.
+    pub fn write_with(&mut self, socket: &Socket, tail: &[u8]) -> io::Result<usize> {
+        if !self.transfers.is_empty() {
+            self.append(tail);
+            return self.write(socket);
+        }
+        let mut pieces = [&self.bytes[self.start..self.end], tail].map(|piece| iovec {
+            iov_base: piece.as_ptr().cast_mut().cast(),
+            iov_len: piece.len(),
+        });
+        // SAFETY: both are slices.
+        let outcome = unsafe { socket.send_pieces(&mut pieces) };
+        let count = *outcome.as_ref().unwrap_or(&0);
+        let of_frames = count.min(self.frame_bytes());
+        self.start += of_frames;
+        self.rewind_if_empty();
+        self.append(&tail[count - of_frames..]);
+        outcome
+    }
+
+    #[inline]
+    fn rewind_if_empty(&mut self) {
         if self.is_empty() {
             (self.start, self.end) = (MARGIN_BYTES, MARGIN_BYTES);
         }
-        Ok(count)
     }
 
     fn write_pieces(&self, socket: &Socket) -> io::Result<usize> {
@@ -138,5 +182,47 @@ impl Outbox {
             self.transfers.pop_front();
         }
         self.start += count;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_tail_arrives_whole_however_much_of_it_the_kernel_takes_at_once() {
+        let (near, mut far) = UnixStream::pair().unwrap();
+        [&near, &far].iter().for_each(|end| end.set_nonblocking(true).unwrap());
+        let (socket, mut outbox) = (Socket::stand_in(near), Outbox::default());
+        let data = Vec::from_iter((1..=251).cycle().take(80_000));
+        let (mut rng, mut stream, mut fates) = (fastrand::Rng::with_seed(1), Vec::new(), [0; 3]);
+        let tails =
+            Vec::from_iter((0..400).map(|_| &data[rng.usize(..4096)..rng.usize(5000..65_000)]));
+        for tail in &tails {
+            outbox.push_front(7, b"front", tail);
+            outbox.write_with(&socket, tail).unwrap();
+            fates[(outbox.frame_bytes() * 2).div_ceil(2 * tail.len() - 1).min(2)] += 1;
+            if rng.u8(..8) == 0 {
+                while (far.read_to_end(&mut stream), !outbox.is_empty()).1 {
+                    outbox.write(&socket).unwrap();
+                }
+            }
+        }
+        while (far.read_to_end(&mut stream), !outbox.is_empty()).1 {
+            outbox.write(&socket).unwrap();
+        }
+        assert!(fates.iter().all(|&count| count > 0), "all, some and none taken: {fates:?}");
+
+        let mut rest = &stream[..];
+        let (paddings, frames): (Vec<_>, Vec<_>) = std::iter::from_fn(|| {
+            let (kind, len) = wire::parse_header(rest.split_off(..HEADER_BYTES)?)?;
+            Some((kind, rest.split_off(..len).unwrap().to_vec()))
+        })
+        .partition(|(kind, _)| *kind == wire::PADDING);
+        assert!(!paddings.is_empty());
+        assert!(frames.into_iter().eq(tails.iter().map(|tail| (7, [b"front", *tail].concat()))));
     }
 }

@@ -20,6 +20,12 @@ pub const LIMITS: Limits = Limits {
 pub const DIRECT: u8 = KINDS;
 /// The last frame in each direction. It has no body.
 pub const GOODBYE: u8 = KINDS + 1;
+/// Its body means nothing. See [`padding`].
+pub const PADDING: u8 = KINDS + 2;
+
+/// A payload of so many bytes is written from where it lies. Copying a shorter one costs no more
+/// than giving the kernel two pieces.
+pub const UNCOPIED_BYTES: usize = 16 << 10;
 
 /// About the most that one system call moves of direct transfers, which bounds the work of a poll.
 pub const STRIDE_BYTES: usize = 4 << 20;
@@ -41,6 +47,16 @@ pub fn parse_header(bytes: &[u8]) -> Option<(u8, usize)> {
     Some((word as u8, (word >> 8) as usize))
 }
 
+/// How many more bytes a write should have before data at `address`, if it has `front` of them. The
+/// kernel usually copies a write to near the start of a page, and this keeps the data's place there
+/// [apart](MARGIN_BYTES) from its own.
+pub fn padding(front: usize, address: usize) -> usize {
+    const PAGE: usize = 4096;
+    const APART: usize = 256;
+    let missing = APART.wrapping_sub(front.wrapping_sub(address)) % PAGE;
+    if missing < 2 * APART { missing } else { 0 }
+}
+
 pub struct Announcement {
     pub target: u32,
     pub len: usize,
@@ -49,14 +65,9 @@ pub struct Announcement {
 impl Announcement {
     pub const BYTES: usize = 12;
 
-    /// Its length with padding, for data at `address`. The kernel usually copies a write to near the
-    /// start of a page, and this keeps the data's place there [apart](MARGIN_BYTES) from its own.
+    /// Its length with [`padding`], for data at `address`.
     pub fn padded_bytes(address: usize) -> usize {
-        const PAGE: usize = 4096;
-        const APART: usize = 256;
-        let lead = (HEADER_BYTES + Self::BYTES).wrapping_sub(address);
-        let missing = APART.wrapping_sub(lead) % PAGE;
-        Self::BYTES + if missing < 2 * APART { missing } else { 0 }
+        Self::BYTES + padding(HEADER_BYTES + Self::BYTES, address)
     }
 
     pub fn write(&self, body: &mut [u8]) {
