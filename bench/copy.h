@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-typedef enum { BY_LIBRARY, BY_VECTORS, BY_THIRDS, BY_STRING, PAST_CACHES } Copy;
+typedef enum { BY_LIBRARY, BY_VECTORS, BY_THIRDS, BY_CLAIMED_THIRDS, BY_STRING, PAST_CACHES } Copy;
 
 #ifdef __x86_64__
 __attribute__((target("avx2"))) static inline void copy_vectors(char *to, const char *from,
@@ -28,12 +28,17 @@ __attribute__((target("avx2"))) static inline void copy_vectors(char *to, const 
     if (how == PAST_CACHES) _mm_sfence();
 }
 
-/* Three runs of addresses keep more lines under way than one does. */
+/* Three runs of addresses keep more lines under way than one does. So may asking ahead for those
+ * that will be written. */
 __attribute__((target("avx2"))) static inline void copy_thirds(char *to, const char *from,
-                                                               size_t length) {
-    enum { STEP = 128 };
+                                                               size_t length, int claims) {
+    enum { STEP = 128, AHEAD = 4 * STEP };
     size_t third = length / (3 * STEP) * STEP;
     for (size_t at = 0; at < third; at += STEP) {
+        for (size_t run = 0; claims && at + AHEAD < third && run < 3; run++) {
+            const char *ahead = to + at + run * third + AHEAD;
+            __asm__ volatile("prefetchw %0\n\tprefetchw %1" : : "m"(ahead[0]), "m"(ahead[STEP / 2]));
+        }
         copy_vectors(to + at, from + at, STEP, BY_VECTORS);
         copy_vectors(to + at + third, from + at + third, STEP, BY_VECTORS);
         copy_vectors(to + at + 2 * third, from + at + 2 * third, STEP, BY_VECTORS);
@@ -50,7 +55,7 @@ static inline void copy(char *to, const char *from, size_t length, Copy how) {
         return;
     }
     if (how != BY_LIBRARY && length % 64 == 0 && __builtin_cpu_supports("avx2")) {
-        if (how == BY_THIRDS) copy_thirds(to, from, length);
+        if (how == BY_THIRDS || how == BY_CLAIMED_THIRDS) copy_thirds(to, from, length, how != BY_THIRDS);
         else copy_vectors(to, from, length, how);
         return;
     }

@@ -34,7 +34,7 @@ static const Way WAYS[] = {
     {BY_STRING, RING, 0},     {BY_VECTORS, RING, 0},     {PAST_CACHES, RING, 0},
     {BY_STRING, RING, 1},     {BY_VECTORS, RING, 1},     {BY_LIBRARY, RING, 1},
     {BY_STRING, RING / 8, 0}, {BY_VECTORS, RING / 8, 0}, {BY_THIRDS, RING, 1},
-    {BY_THIRDS, RING / 2, 0},
+    {BY_THIRDS, RING / 2, 0}, {BY_CLAIMED_THIRDS, RING, 1},
 };
 static const double BATCH_SECONDS = 0.015;
 
