@@ -223,6 +223,8 @@ static Run *limit_of(const char *kind, size_t bytes) {
     if (bytes == sizeof(long) && strcmp(kind, "stream") == 0) return stream;
     if (bytes == sizeof(long) && strcmp(kind, "streams") == 0) return streams;
     if (strcmp(kind, "strided") == 0 || strcmp(kind, "stream") == 0) return bytes >= PIECE ? copies : NULL;
+    /* Between two ranks that take turns as the root, it is a ping-pong. */
+    if (strcmp(kind, "bcast") == 0) return is_short ? NULL : copies;
     if (strcmp(kind, "blocks") == 0) return blocks;
     if (strcmp(kind, "fetch") == 0) return fetch;
     return is_short && (strcmp(kind, "barrier") == 0 || strstr(kind, "allreduce")) ? exchange : NULL;
